@@ -51,6 +51,23 @@ unpack_registry() {
     dpkg -x docker-registry_*.deb . && rm docker-registry_*.deb)
 }
 
+# The kernel that the release shipped with. The default is the newest that apt lists, which can be of
+# a later series: only in Debian 12's own is the virtio bus a module.
+unpack_stock_kernel() (
+  folder=$root/target/fixtures/stock-kernel
+  [[ ! -e $folder/boot/vmlinuz ]] || return 0
+  release=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null |
+    sed -n 's/.*Depends: linux-image-\([0-9]\)/\1/p')
+  [[ $release ]] || fail "apt lists no kernel; run 'sudo apt-get update'"
+  mkdir -p "$folder"
+  cd "$folder"
+  apt-cache pkgnames linux- | grep -Fx "$(printf '%s\n' linux-{image,binary,modules}-"$release")" |
+    xargs apt-get -qq -o APT::Sandbox::User=root download
+  for package in ./*.deb; do dpkg -x "$package" .; done
+  rm ./*.deb
+  mv "boot/vmlinuz-$release" boot/vmlinuz
+)
+
 # For the distribution's Python, which the suite runs. pip also compiles the bytecode, which would
 # take minutes in the lab.
 install_mcp_client() {
@@ -69,6 +86,7 @@ install_test_tools() {
   install_build_tools qemu-system-x86 curl e2fsprogs g++ gdb git iproute2 jq openssl \
     python3 python3-pip skopeo time tmux tzdata umoci util-linux
   unpack_registry
+  unpack_stock_kernel
   install_mcp_client
   cargo fmt --version &>/dev/null || rustup component add rustfmt
   cargo clippy --version &>/dev/null || rustup component add clippy

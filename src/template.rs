@@ -155,8 +155,19 @@ impl Microagent {
         // A builder that takes no plan says why below.
         let _ = parcel::send(&socket, &Plan { machine, task });
         complaint_of(&mut builder)?
-            .map_or(Ok(()), |complaint| Err(Error::TemplateFailed(complaint)))
+            .map_or(Ok(()), |complaint| Err(Error::TemplateFailed(gist(&complaint))))
     }
+}
+
+/// The console as far as a panic, whose trace would bury the cause, and the builder's own last line.
+fn gist(complaint: &str) -> String {
+    let mut lines: Vec<_> = complaint.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
+    let last = lines.pop();
+    if let Some(panic) = lines.iter().position(|line| line.contains("Kernel panic")) {
+        lines.truncate(panic + 1);
+    }
+    lines.extend(last);
+    lines.join("; ")
 }
 
 impl Template {
@@ -219,5 +230,12 @@ mod tests {
             assert_eq!(microagent.discard_if_unusable(&template).unwrap(), goes);
             assert_eq!(folder.exists(), !goes);
         }
+    }
+
+    #[test]
+    fn a_failed_boot_is_told_without_the_kernels_trace() {
+        let console = "init: no disk\r\n[1.7] Kernel panic\r\n[1.8] Call Trace:\r\nthe guest ended";
+        assert_eq!(gist(console), "init: no disk; [1.7] Kernel panic; the guest ended");
+        assert_eq!(gist("the jail failed"), "the jail failed");
     }
 }

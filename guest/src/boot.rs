@@ -19,7 +19,9 @@ const MODULES: &str = "/modules";
 
 pub fn prepare() -> Result<Port> {
     mount_kernel_file_systems()?;
-    disks::with_disks_unbound(load_modules)?;
+    disks::hold_back_drivers()?;
+    load_modules()?;
+    disks::bind_devices()?;
     hasten_write_back()?;
     system::raise_loopback()?;
     surroundings::prepare_card().to("prepare the network card")?;
@@ -76,6 +78,7 @@ fn load_modules() -> Result<()> {
             Err(Errno::ENODEV) => {}
             loaded => loaded.to(format_args!("load {}", path.display()))?,
         }
+        disks::hold_back_drivers()?;
     }
     fs::remove_dir_all(MODULES).to("free the modules' memory")
 }

@@ -15,10 +15,17 @@ const BLOCK_DEVICE_ID: &str = "0x0002";
 const ANNOUNCEMENT_PATIENCE: Duration = Duration::from_secs(60);
 const ANNOUNCEMENT_RECHECK: Duration = Duration::from_micros(200);
 
-/// Runs `load_drivers`, and binds every virtio device but the disks that have to wait.
-pub fn with_disks_unbound(load_drivers: impl FnOnce() -> Result<()>) -> Result<()> {
-    fs::write(Path::new(BUS).join("drivers_autoprobe"), "0").to("hold back virtio drivers")?;
-    load_drivers()?;
+/// Keeps a driver that is loaded later from taking its devices. The bus can be a module too, and
+/// until that is loaded no driver can be.
+pub fn hold_back_drivers() -> Result<()> {
+    match fs::write(Path::new(BUS).join("drivers_autoprobe"), "0") {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        held => held.to("hold back virtio drivers"),
+    }
+}
+
+/// Binds every virtio device but the disks that have to wait.
+pub fn bind_devices() -> Result<()> {
     let devices = Device::all().to("list virtio devices")?;
     let (disks, others): (Vec<_>, Vec<_>) = devices.into_iter().partition(Device::is_disk);
     let early = early_slots();

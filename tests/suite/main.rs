@@ -37,6 +37,7 @@ mod run;
 mod secrets;
 mod snapshots;
 mod spec;
+mod stock_kernel;
 mod stored;
 mod supervise;
 mod surroundings;
