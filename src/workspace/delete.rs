@@ -34,7 +34,11 @@ impl Workspace {
         let gate = self.gate()?;
         self.refuse_unreleased()?;
         let _run_lock = self.run_lock(&gate)?;
-        let journal = despite_the_journal(self.settle(Reason::SupervisorLost, request), removal)?;
+        let journal = match self.settle(Reason::SupervisorLost, request) {
+            // A subverted supervisor can write such a record, so custody must be a way past it.
+            Err(Error::NewerFormat { .. }) if removal == Removal::Kill && self.is_fenced() => None,
+            settled => despite_the_journal(settled, removal)?,
+        };
         if let Some(journal) = &journal {
             journal.state().after(Transition::Delete)?;
         }

@@ -331,11 +331,21 @@ fn lists_and_queries_go_on_past_a_newer_journal() {
 
 /// A supervisor that its guest took over can append such a line.
 #[test]
-fn a_newer_record_does_not_keep_a_workspace_out_of_custody() {
+fn a_newer_record_keeps_a_workspace_neither_out_of_custody_nor_in_it() {
     let host = sample();
     let journal = File::options().append(true).open(host.folder_of("job").join("journal.jsonl"));
     journal.unwrap().write_all(NEWER.as_bytes()).unwrap();
     host.run(&["quarantine", "job", "--reason", "any", "--no-capture", "--yes"]).exited(1);
     assert_eq!(host.json(&["custody", "show", "job"])["stage"], "contained");
     assert_eq!(host.journal("job").len(), 7);
+
+    let stored = fs::read(host.folder_of("job").join("journal.jsonl")).unwrap();
+    host.ok(&["custody", "release", "job", "--reason", "any", "--yes"]);
+    assert_names(host.run(&["--json", "delete", "job", "--yes"]), "journal.jsonl");
+    host.ok(&["delete", "job", "--force"]);
+    assert!(!host.folder_of("job").exists());
+    assert_eq!(
+        host.bash(r#"cat "$MICROAGENT_STATE_DIR"/history/job@*/journal.jsonl"#).stdout,
+        stored
+    );
 }
