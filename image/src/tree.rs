@@ -1,6 +1,7 @@
 //! The merged file system, in memory. Paths are resolved here and nowhere else.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::error::excerpt;
 use crate::limits::Meter;
@@ -22,7 +23,13 @@ pub struct Metadata {
     pub uid: u32,
     pub gid: u32,
     pub mtime: Timestamp,
-    pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Sorted by name.
+    pub xattrs: Box<[Xattr]>,
+}
+
+pub struct Xattr {
+    pub name: Box<[u8]>,
+    pub value: Box<[u8]>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,21 +55,17 @@ pub struct Device {
 
 #[derive(Default)]
 pub struct Directory {
-    children: BTreeMap<Box<[u8]>, Link>,
     /// The last layer to hide all that lower layers put here. It need not do so twice.
     opaque_in: usize,
 }
+
+/// A directory, and a name in it.
+type Slot = (NodeId, Box<[u8]>);
 
 struct Link {
     node: NodeId,
     /// The last layer that wrote this name or below it. A layer's whiteouts spare its own work.
     layer: usize,
-}
-
-impl Directory {
-    pub fn children(&self) -> impl Iterator<Item = (&[u8], NodeId)> {
-        self.children.iter().map(|(name, link)| (&**name, link.node))
-    }
 }
 
 impl Node {
@@ -100,6 +103,8 @@ enum Walk {
 
 pub struct Tree {
     nodes: Vec<Node>,
+    /// One map for all directories, as even the smallest map takes several hundred bytes.
+    links: BTreeMap<Slot, Link>,
     layer: usize,
     entries: Meter,
     /// Long chains of links would otherwise make a small layer take hours.
@@ -110,6 +115,7 @@ impl Tree {
     pub fn new() -> Self {
         Self {
             nodes: vec![Node::implied_directory()],
+            links: BTreeMap::new(),
             layer: 0,
             entries: Meter::new(Limit::Entries),
             followed: Meter::new(Limit::SymlinkBytes),
@@ -118,6 +124,11 @@ impl Tree {
 
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id]
+    }
+
+    /// In the order of the names' bytes.
+    pub fn children(&self, directory: NodeId) -> impl Iterator<Item = (&[u8], NodeId)> {
+        self.links.range(slots_of(directory)).map(|((_, name), link)| (&**name, link.node))
     }
 
     pub fn begin_layer(&mut self) {
@@ -159,10 +170,10 @@ impl Tree {
     pub fn white_out(&mut self, parents: &[&[u8]], name: &[u8]) -> Result<(), Error> {
         let layer = self.layer;
         let Some(parent) = self.walk(parents, Walk::Find)? else { return Ok(()) };
-        let children = &mut self.directory(parent).children;
-        match children.get(name) {
+        let slot = (parent, name.into());
+        match self.links.get(&slot) {
             Some(&Link { node, layer: written }) if written == layer => self.hide_lower(node),
-            _ => drop(children.remove(name)),
+            _ => drop(self.links.remove(&slot)),
         }
         Ok(())
     }
@@ -182,8 +193,9 @@ impl Tree {
                 && directory.opaque_in != self.layer
             {
                 directory.opaque_in = self.layer;
-                directory.children.retain(|_, link| link.layer == self.layer);
-                pending.extend(directory.children.values().map(|link| link.node));
+                let is_lower = |_: &Slot, link: &mut Link| link.layer != self.layer;
+                self.links.extract_if(slots_of(id), is_lower).for_each(drop);
+                pending.extend(self.children(id).map(|(_, child)| child));
             }
         }
     }
@@ -218,18 +230,11 @@ impl Tree {
                 continue;
             }
             let parent = trail.last().copied().unwrap_or(ROOT);
-            let id = match self.child(parent, name) {
-                Some(id) => id,
-                None if walk == Walk::Create => self.push(Node::implied_directory())?,
-                None => return Ok(false),
-            };
+            let Some(id) = self.step(parent, name, walk)? else { return Ok(false) };
             match &self.nodes[id].kind {
                 Kind::Directory(_) => {
                     trail.push(id);
                     Limit::Depth.check(trail.len())?;
-                    if walk == Walk::Create {
-                        self.link(parent, name, id)?;
-                    }
                 }
                 Kind::Symlink(target) => {
                     hops.add(1)?;
@@ -249,27 +254,38 @@ impl Tree {
         Ok(true)
     }
 
+    /// A walk that creates makes a missing directory, and marks one that is there as written below.
+    fn step(&mut self, parent: NodeId, name: &[u8], walk: Walk) -> Result<Option<NodeId>, Error> {
+        if walk == Walk::Find {
+            return Ok(self.child(parent, name));
+        }
+        let Some(link) = self.links.get_mut(&(parent, name.into())) else {
+            let id = self.push(Node::implied_directory())?;
+            return self.link(parent, name, id).map(|()| Some(id));
+        };
+        if self.nodes[link.node].is_directory() {
+            link.layer = self.layer;
+        }
+        Ok(Some(link.node))
+    }
+
     fn push(&mut self, node: Node) -> Result<NodeId, Error> {
         self.entries.add(1)?;
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
     }
 
-    fn child(&mut self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
-        self.directory(parent).children.get(name).map(|link| link.node)
+    fn child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
+        self.links.get(&(parent, name.into())).map(|link| link.node)
     }
 
     fn link(&mut self, parent: NodeId, name: &[u8], node: NodeId) -> Result<(), Error> {
         Limit::NameBytes.check(name.len())?;
-        let link = Link { node, layer: self.layer };
-        self.directory(parent).children.insert(name.into(), link);
+        self.links.insert((parent, name.into()), Link { node, layer: self.layer });
         Ok(())
     }
+}
 
-    fn directory(&mut self, id: NodeId) -> &mut Directory {
-        match &mut self.nodes[id].kind {
-            Kind::Directory(directory) => directory,
-            _ => unreachable!("a walk ends at a directory"),
-        }
-    }
+fn slots_of(directory: NodeId) -> Range<Slot> {
+    (directory, Box::default())..(directory + 1, Box::default())
 }

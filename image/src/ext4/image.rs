@@ -14,7 +14,7 @@ use super::volume::{ROOT_INODE, Volume};
 use super::{narrow, xattr};
 use crate::error::excerpt;
 use crate::spool::Spool;
-use crate::tree::{Device, Directory, Kind, Node, NodeId, ROOT, Tree};
+use crate::tree::{Device, Kind, Node, NodeId, ROOT, Tree};
 use crate::{Error, Limit};
 
 pub fn write_image(
@@ -47,6 +47,7 @@ struct Plan<'a> {
 }
 
 struct Placed<'a> {
+    id: NodeId,
     node: &'a Node,
     /// The first name by which the node was reached, and the inode that holds that name.
     name: &'a [u8],
@@ -59,23 +60,22 @@ struct Placed<'a> {
 impl<'a> Plan<'a> {
     fn new(tree: &'a Tree, volume: &mut Volume) -> Self {
         let node = tree.node(ROOT);
-        let root = Placed { node, name: b"/", parent: ROOT_INODE, inode: ROOT_INODE, links: 2 };
+        let root =
+            Placed { id: ROOT, node, name: b"/", parent: ROOT_INODE, inode: ROOT_INODE, links: 2 };
         let (mut nodes, mut positions) = (vec![root], HashMap::new());
         let mut current = 0;
-        while let Some(&Placed { node, inode: parent, .. }) = nodes.get(current) {
-            if let Kind::Directory(directory) = &node.kind {
-                for (name, id) in visible(tree, directory) {
-                    let node = tree.node(id);
-                    let position = *positions.entry(id).or_insert_with(|| {
-                        let inode = volume.allocate_inode();
-                        nodes.push(Placed { node, name, parent, inode, links: 0 });
-                        nodes.len() - 1
-                    });
+        while let Some(&Placed { id: directory, inode: parent, .. }) = nodes.get(current) {
+            for (name, id) in visible(tree, directory) {
+                let node = tree.node(id);
+                let position = *positions.entry(id).or_insert_with(|| {
+                    let inode = volume.allocate_inode();
+                    nodes.push(Placed { id, node, name, parent, inode, links: 0 });
+                    nodes.len() - 1
+                });
+                nodes[position].links += 1;
+                if node.is_directory() {
                     nodes[position].links += 1;
-                    if node.is_directory() {
-                        nodes[position].links += 1;
-                        nodes[current].links += 1;
-                    }
+                    nodes[current].links += 1;
                 }
             }
             current += 1;
@@ -109,12 +109,12 @@ impl<'a> Plan<'a> {
         inode.set_owner(metadata.uid, metadata.gid);
         inode.set_times(metadata.mtime);
         match kind {
-            Kind::Directory(directory) => {
+            Kind::Directory(_) => {
                 let entry = |(name, id)| {
                     let Placed { node, inode, .. } = self.nodes[self.positions[&id]];
                     Entry { name, inode, file_type: file_type(&node.kind) }
                 };
-                let entries: Vec<_> = visible(self.tree, directory).map(entry).collect();
+                let entries: Vec<_> = visible(self.tree, placed.id).map(entry).collect();
                 directory::write(volume, &mut inode, placed.inode, placed.parent, &entries)?;
             }
             Kind::File(content) => {
@@ -136,11 +136,8 @@ impl<'a> Plan<'a> {
 }
 
 /// Leaves out character devices numbered 0:0, which overlayfs would take for whiteouts.
-fn visible<'a>(
-    tree: &'a Tree,
-    directory: &'a Directory,
-) -> impl Iterator<Item = (&'a [u8], NodeId)> {
-    directory.children().filter(|&(_, id)| {
+fn visible(tree: &Tree, directory: NodeId) -> impl Iterator<Item = (&[u8], NodeId)> {
+    tree.children(directory).filter(|&(_, id)| {
         !matches!(tree.node(id).kind, Kind::CharDevice(Device { major: 0, minor: 0 }))
     })
 }

@@ -2,13 +2,13 @@
 //! which the largest values move to inodes of their own until the rest fit.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use crc::{CRC_32_ISCSI, Crc};
 
 use super::inode::{Inode, XATTR_BYTES};
 use super::volume::Volume;
 use super::{BLOCK, Fields, narrow};
+use crate::tree::Xattr;
 use crate::{Error, Limit};
 
 const MAGIC: u32 = 0xea02_0000;
@@ -36,13 +36,9 @@ struct Holder {
     hash: u32,
 }
 
-pub fn write(
-    volume: &mut Volume,
-    inode: &mut Inode,
-    xattrs: &BTreeMap<Vec<u8>, Vec<u8>>,
-) -> Result<(), Error> {
+pub fn write(volume: &mut Volume, inode: &mut Inode, xattrs: &[Xattr]) -> Result<(), Error> {
     let mut attributes = Vec::new();
-    for (name, value) in xattrs {
+    for Xattr { name, value } in xattrs {
         attributes.extend(Attribute::new(name, value)?);
     }
     if attributes.is_empty() {

@@ -18,7 +18,7 @@ pub struct Extensions {
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     pub mtime: Option<Timestamp>,
-    pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub xattrs: BTreeMap<Box<[u8]>, Box<[u8]>>,
     pub sparse: sparse::Map,
 }
 

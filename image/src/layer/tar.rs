@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::pax::Extensions;
 use super::{skip, sparse};
 use crate::limits::Meter;
-use crate::tree::{Device, Metadata, Timestamp};
+use crate::tree::{Device, Metadata, Timestamp, Xattr};
 use crate::{Error, Limit};
 
 pub const RECORD: usize = 512;
@@ -164,7 +164,7 @@ impl Header {
             uid: uid.map_or_else(|| number(&self.0[UID], "owner"), Ok)?,
             gid: gid.map_or_else(|| number(&self.0[GID], "group"), Ok)?,
             mtime: mtime.map_or_else(|| number(&self.0[MTIME], "time").map(whole_seconds), Ok)?,
-            xattrs,
+            xattrs: xattrs.into_iter().map(|(name, value)| Xattr { name, value }).collect(),
         };
         Ok(Entry { path, metadata, body, data_bytes })
     }

@@ -1,10 +1,10 @@
-//! Input past each stated limit.
+//! Input at and past each stated limit.
 
 use microagent_image::ErrorKind::{Invalid, LimitExceeded};
 use microagent_image::Limit;
 use microagent_image::fixture::{Compression, Entry, Layer, Layout, TestImage};
 
-use crate::disk::{assert_refused, image_of};
+use crate::disk::{Disk, assert_refused, image_of};
 
 #[track_caller]
 fn assert_exceeds(layout: &Layout, limit: Limit) {
@@ -12,7 +12,28 @@ fn assert_exceeds(layout: &Layout, limit: Limit) {
 }
 
 fn one_past(limit: Limit) -> usize {
-    usize::try_from(limit.maximum()).unwrap() + 1
+    at(limit) + 1
+}
+
+fn at(limit: Limit) -> usize {
+    usize::try_from(limit.maximum()).unwrap()
+}
+
+#[test]
+fn entries_at_a_limit_are_kept() {
+    let deep = "d/".repeat(at(Limit::Depth)) + "a";
+    // Each of these takes 20 bytes of the table.
+    let attributes = (0..at(Limit::XattrTableBytes) / 20)
+        .fold(Entry::fifo("marked"), |entry, n| entry.xattr(&format!("user.{n}"), ""));
+    let disk = Disk::of_layers([
+        vec![Entry::file(&deep, "deep"), attributes, Entry::file("a", "")],
+        (1..at(Limit::HardLinks)).map(|n| Entry::hard_link(n.to_string(), "a")).collect(),
+        vec![Entry::symlink("l", "."), Entry::file("l/".repeat(at(Limit::SymlinkHops)) + "b", "b")],
+    ]);
+    assert_eq!(disk.read(&deep), b"deep");
+    assert_eq!(disk.ask("ea_list marked").matches("user.").count(), 203);
+    disk.assert_stat("a", &["Links: 65000"]);
+    assert_eq!(disk.read("b"), b"b");
 }
 
 #[test]
@@ -22,10 +43,12 @@ fn entries_past_a_limit_are_refused() {
     let hole = file().pax("GNU.sparse.size", (Limit::ExpandedBytes.maximum() / 2 + 1).to_string());
     let links = (1..one_past(Limit::HardLinks)).map(|n| Entry::hard_link(n.to_string(), "a"));
     let attributes = (0..300).fold(file(), |entry, n| entry.xattr(&format!("user.{n}"), ""));
+    let map = Entry::file("a", "1000000\n".to_owned() + &"0\n".repeat(at(Limit::HeaderBytes)));
     for (entries, limit) in [
         (vec![file().pax("size", u64::MAX.to_string())], Limit::ExpandedBytes),
         (vec![hole.clone(), hole], Limit::ExpandedBytes),
         (vec![file().pax("comment", text(Limit::HeaderBytes))], Limit::HeaderBytes),
+        (vec![map.pax("GNU.sparse.major", "1").pax("GNU.sparse.size", "0")], Limit::HeaderBytes),
         (vec![Entry::file(text(Limit::PathBytes), "")], Limit::PathBytes),
         (vec![Entry::symlink("a", text(Limit::PathBytes))], Limit::PathBytes),
         (vec![Entry::file(text(Limit::NameBytes), "")], Limit::NameBytes),
@@ -66,6 +89,18 @@ fn headers_count_even_when_nothing_of_them_is_kept() {
 fn a_layer_cannot_go_on_after_its_end() {
     let layer = Layer::from_tar(vec![0; 512 + one_past(Limit::TrailingBytes)]);
     assert_exceeds(&TestImage::new().layer(layer).layout(), Limit::TrailingBytes);
+}
+
+#[test]
+fn a_layer_may_ask_for_a_zstd_window_of_128_mib_and_no_more() {
+    let with_window = |coded_size| {
+        let layer = Layer::of([Entry::file("a", "a")]);
+        let raw_block = (layer.tar.len() << 3 | 1).to_le_bytes();
+        let blob = [&b"\x28\xb5\x2f\xfd\0"[..], &[coded_size], &raw_block[..3], &layer.tar];
+        TestImage::new().layer(Layer { blob: blob.concat(), ..layer })
+    };
+    assert_eq!(Disk::of(&with_window(0x88)).read("a"), b"a");
+    assert_refused(&with_window(0x89).layout(), Invalid, "too much memory");
 }
 
 #[test]

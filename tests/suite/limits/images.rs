@@ -81,7 +81,7 @@ fn too_many_entries() {
     let host = Host::sharing(&[]);
     let entries = (0..40_000).map(|n| Entry::fifo(format!("{n}/{}a", "d/".repeat(250))));
     holding(entries).write_folder(&host.scratch().join("image"));
-    assert_says(&capped_at(2048, &host, CREATE), 1, "2000000 entries");
+    assert_says(&capped_at(512, &host, CREATE), 1, "2000000 entries");
 }
 
 #[test]
