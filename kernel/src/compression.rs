@@ -1,11 +1,9 @@
 use std::io::{self, Read};
 
-use ruzstd::decoding::StreamingDecoder;
-
 use crate::{Error, MAX_UNPACKED_BYTES};
 
-/// Kernels are packed with `zstd -22 --ultra`, whose window is above the decoder's default limit.
-const MAX_ZSTD_WINDOW: u64 = 1 << 27;
+/// Kernels are packed with `zstd -22 --ultra`, whose window is 128 MiB.
+const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 /// A stream names the size of its dictionary, which is 128 MiB at most for a kernel.
 const MAX_XZ_KIB: u32 = 129 << 10;
 
@@ -42,10 +40,11 @@ impl Compression {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, MAX_XZ_KIB)),
-            Self::Zstd => Box::new(
-                StreamingDecoder::new_with_max_window_size(packed, MAX_ZSTD_WINDOW)
-                    .map_err(io::Error::other)?,
-            ),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(packed)?.single_frame();
+                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
         })
     }
 }

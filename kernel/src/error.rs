@@ -27,7 +27,7 @@ pub enum Error {
     Truncated,
     #[error("the kernel image does not state its release")]
     NoRelease,
-    #[error("cannot decompress {what}")]
+    #[error("cannot unpack {what}")]
     Decompress { what: String, source: io::Error },
     #[error("cannot parse {what}")]
     Elf { what: String, source: elf::ParseError },

@@ -13,6 +13,8 @@ use crate::modules::{self, Module};
 use crate::{Error, MAX_FILE_BYTES, tool};
 
 const DEB_MAGIC: &[u8] = b"!<arch>\ndebian-binary";
+/// A block, which is what a folder takes.
+const NAME_BYTES: u64 = 4096;
 
 #[derive(Debug)]
 pub struct Parts {
@@ -73,15 +75,9 @@ pub fn unpack(debs: &[PathBuf], scratch: &Path, progress: &dyn Progress) -> Resu
     Ok(image)
 }
 
-/// A block, which is what a folder takes.
-const NAME_BYTES: u64 = 4096;
-
 /// `dpkg-deb --extract` would let a small package fill the disk.
 fn extract(tar: impl Read, tree: &Path) -> Result<(), Error> {
-    let failed = |error: io::Error| match std::error::Error::source(&error) {
-        Some(cause) => Error::BadPackage(format!("{error}: {cause}")),
-        None => Error::BadPackage(error.to_string()),
-    };
+    let failed = |source| Error::Decompress { what: "the kernel's package".into(), source };
     let mut archive = tar::Archive::new(tar.take(MAX_FILE_BYTES + 1));
     let (mut bytes, mut previous) = (0_u64, PathBuf::new());
     for entry in archive.entries()? {
@@ -120,4 +116,27 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
         return Err(Error::TooLarge);
     }
     Ok(fs::read(path)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_that_cannot_be_unpacked_keeps_its_causes() {
+        let mut tar = tar::Builder::new(Vec::new());
+        for path in ["file", "file/below"] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(0);
+            tar.append_data(&mut header, path, io::empty()).unwrap();
+        }
+        let tree = tempfile::tempdir().unwrap();
+        let error = extract(&tar.into_inner().unwrap()[..], tree.path()).unwrap_err();
+        assert_eq!(error.to_string(), "cannot unpack the kernel's package");
+        let mut cause: &dyn std::error::Error = &error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        assert!(cause.to_string().contains("Not a directory"), "{error:?}");
+    }
 }

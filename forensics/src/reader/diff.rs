@@ -1,6 +1,7 @@
 //! What the guest's root has that the image has not, and the reverse.
 
-use super::describe;
+use microagent_journal::describe;
+
 use super::overlay::{Node, Place};
 use super::walk::{Fault, Stop, Walk};
 use crate::ext4::{Error, Kind};

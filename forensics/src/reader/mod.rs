@@ -1,6 +1,7 @@
 //! The jailed process, which is the only one to parse a guest's disk.
 
 mod diff;
+mod doubts;
 mod export;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -13,6 +14,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use microagent_jailer::{Reader, Support, confine_reader, parcel};
+use microagent_journal::describe;
 
 use self::overlay::Overlay;
 use self::walk::{Stop, Walk};
@@ -73,9 +75,4 @@ fn answer(plan: Plan, out: &mut dyn Write) -> Result<(), Stop> {
 
 fn send(reply: &Reply, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&microagent_wire::encode(reply).map_err(io::Error::other)?)
-}
-
-fn describe(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

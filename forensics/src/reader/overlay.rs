@@ -3,17 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use microagent_journal::describe;
 
-use super::describe;
+use super::doubts;
 use crate::bytes::is_plain_name;
-use crate::ext4::{Device, Entry, Error, FileSystem, Inode, InodeNumber, Kind, Listing};
+use crate::ext4::{Device, Entry, Error, FileSystem, Inode, InodeNumber, Kind};
 use crate::{Disks, FileFacts, FileKind, FileMode, GuestBytes, Refusal};
 
-const UPPER: &[u8] = b"upper";
-const WORK: &[u8] = b"work";
-const LOST_AND_FOUND: &[u8] = b"lost+found";
-/// All that a workspace's disk has at its top, unless its guest went around the overlay.
-const TOP_NAMES: [&[u8]; 3] = [UPPER, WORK, LOST_AND_FOUND];
+pub const UPPER: &[u8] = b"upper";
 const WHITEOUT: Device = Device { major: 0, minor: 0 };
 const OPAQUE: &[u8] = b"trusted.overlay.opaque";
 
@@ -54,8 +51,19 @@ pub struct Slot {
 #[derive(Default)]
 pub struct Children {
     pub slots: BTreeMap<Vec<u8>, Slot>,
-    /// Why some may be missing.
-    pub damage: Vec<String>,
+    pub flaws: Vec<Flaw>,
+}
+
+/// Why some of a folder's entries may be missing. It is put into words only when it is told: one
+/// folder can have a million, whose text would take most of the reader's memory.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error(transparent)]
+    Unreadable(Error),
+    #[error("inode {} has the repeated name `{name}`", inode.0)]
+    RepeatedName { inode: InodeNumber, name: GuestBytes },
+    #[error("inode {} has the impossible name `{name}`", inode.0)]
+    ImpossibleName { inode: InodeNumber, name: GuestBytes },
 }
 
 impl Overlay {
@@ -66,49 +74,11 @@ impl Overlay {
 
     /// What may be missing from any answer.
     pub fn doubts(&self) -> Vec<String> {
-        let replay = self.written.replay().damage.as_ref();
-        let mut doubts = Vec::from_iter(
-            replay.map(|error| format!("the newest changes may be missing: {}", describe(error))),
-        );
-        if self.image.is_some()
-            && let Ok(top) = self.written.root().and_then(|top| self.written.entries(&top))
-        {
-            doubts.extend(top.damage.map(|error| describe(&error)));
-            doubts.extend(self.doubts_about_top(&top.entries));
+        let mut all = Vec::from_iter(doubts::about_journal(&self.written));
+        if self.image.is_some() {
+            all.extend(doubts::about_layout(&self.written));
         }
-        doubts
-    }
-
-    /// Signs that the guest went around the overlay. `top` is sorted by name.
-    fn doubts_about_top(&self, top: &[Entry]) -> Vec<String> {
-        let find = |name: &[u8]| top.iter().find(|entry| entry.name == name);
-        let outside = |name: &[u8]| {
-            let name = GuestBytes::from(name);
-            format!("the disk holds `{name}` outside the guest's root, where only debugfs looks")
-        };
-        let stray = top.iter().find(|entry| !TOP_NAMES.contains(&&entry.name[..]));
-        let twin = top.windows(2).find(|pair| pair[0].name == pair[1].name).map(|pair| &pair[1]);
-        let mut doubts = Vec::from_iter(stray.or(twin).map(|entry| outside(&entry.name)));
-        // Init makes `upper` first.
-        if find(WORK).is_some() && find(UPPER).is_none() {
-            doubts.push("the disk was booted, but `upper`, with all its changes, is gone".into());
-        }
-        // The kernel keeps its scratch files in `work/work`.
-        for (name, expected) in [(LOST_AND_FOUND, None), (WORK, Some(WORK))] {
-            let Some(folder) = find(name) else { continue };
-            match self.written.inode(folder.inode).and_then(|it| self.written.entries(&it)) {
-                Ok(Listing { entries, damage }) => {
-                    let stray = entries.iter().find(|entry| Some(&entry.name[..]) != expected);
-                    doubts.extend(stray.map(|it| outside(&[name, b"/", &it.name].concat())));
-                    doubts.extend(damage.map(|error| describe(&error)));
-                }
-                Err(error) => {
-                    let (name, why) = (GuestBytes::from(name), describe(&error));
-                    doubts.push(format!("the disk's `{name}` cannot be read: {why}"));
-                }
-            }
-        }
-        doubts
+        all
     }
 
     fn root(&self) -> Result<Place<'_>, Error> {
@@ -133,7 +103,7 @@ impl Overlay {
             Some(node) if node.is_folder() => match node.disk.xattr(&node.inode, OPAQUE) {
                 Ok(value) => value.is_some_and(|value| value == b"y"),
                 Err(error) => {
-                    children.damage.push(describe(&error));
+                    children.flaws.push(Flaw::Unreadable(error));
                     false
                 }
             },
@@ -174,9 +144,9 @@ impl Overlay {
                 continue;
             }
             let (folder_path, folder) = trail.last().unwrap_or(&root);
-            let Children { slots, damage } = self.children(folder);
+            let Children { slots, flaws } = self.children(folder);
             let Some(slot) = slots.get(&name) else {
-                let why = damage.into_iter().next();
+                let why = flaws.first().map(|flaw| describe(flaw));
                 return Err(why.map_or_else(|| Refusal::NotFound(asked()), damaged));
             };
             let place = self.place(slot).map_err(|error| damaged(describe(&error)))?;
@@ -207,22 +177,18 @@ impl Children {
         let Some(Node { disk, inode }) = folder.filter(|node| node.is_folder()) else { return };
         let listing = match disk.entries(inode) {
             Ok(listing) => listing,
-            Err(error) => return self.damage.push(describe(&error)),
+            Err(error) => return self.flaws.push(Flaw::Unreadable(error)),
         };
-        self.damage.extend(listing.damage.map(|error| describe(&error)));
-        for entry in listing.entries {
-            let fault = if is_plain_name(&entry.name) {
-                let number = layer(self.slots.entry(entry.name.clone()).or_default());
-                if number.is_none() {
-                    *number = Some(entry.inode);
-                    continue;
-                }
-                "repeated"
-            } else {
-                "impossible"
-            };
-            let (name, number) = (GuestBytes(entry.name), entry.inode.0);
-            self.damage.push(format!("inode {number} has the {fault} name `{name}`"));
+        self.flaws.extend(listing.damage.map(Flaw::Unreadable));
+        for Entry { name, inode } in listing.entries {
+            if !is_plain_name(&name) {
+                self.flaws.push(Flaw::ImpossibleName { inode, name: GuestBytes(name) });
+                continue;
+            }
+            match layer(self.slots.entry(name.clone()).or_default()) {
+                Some(_) => self.flaws.push(Flaw::RepeatedName { inode, name: GuestBytes(name) }),
+                vacant => *vacant = Some(inode),
+            }
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use microagent_journal::describe;
+
 use super::overlay::{Overlay, Place};
-use super::{describe, send};
+use super::send;
 use crate::ext4::{self, InodeNumber};
 use crate::protocol::{MAX_ENTRIES, Reply};
 use crate::{Damage, GuestBytes, Refusal};
@@ -113,7 +115,7 @@ impl<'a> Walk<'a> {
             return self.damage(format!("it is the folder of inode {number} again, as in a cycle"));
         }
         let children = self.overlay.children(folder);
-        children.damage.into_iter().try_for_each(|why| self.damage(why))?;
+        children.flaws.into_iter().try_for_each(|flaw| self.damage(describe(&flaw)))?;
         let (overlay, folder_bytes) = (self.overlay, self.path.len());
         self.depth += 1;
         for (name, slot) in children.slots {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use crate::support::{BLOCK, Disk, assert_fails, contents, find, names, noise, survey};
+use crate::support::{BLOCK, Disk, assert_fails, contents, find, names, node, noise, survey};
 
 /// Blocks that nothing uses on a small writable disk.
 const SPARE: u32 = 3000;
@@ -15,23 +15,9 @@ fn disk() -> Disk {
     disk
 }
 
-/// An entry is `[file block, length, disk block]` in a leaf, else `[file block, child, 0]`.
-fn node(depth: u32, entries: &[[u32; 3]]) -> Vec<u32> {
-    let count = u32::try_from(entries.len()).unwrap();
-    [&[count << 16 | 0xf30a, depth << 16 | count, 0], entries.as_flattened()].concat()
-}
-
-fn put_words(disk: &Disk, block: u32, words: &[u32]) {
-    let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    disk.patch(u64::from(block) * BLOCK, &bytes);
-}
-
 /// Gives the victim the greatest size and the map `root`.
 fn set_map(disk: &Disk, root: &[u32]) {
-    let fields =
-        (0..12).map(|index| index.to_string()).chain(["IND", "DIND", "TIND"].map(Into::into));
-    let words = fields.zip(root).map(|(field, word)| format!("sif victim block[{field}] {word};"));
-    disk.debugfs(&(words.collect::<String>() + "sif victim size 0x100000000000"));
+    disk.set_map("victim", root, 1 << 44);
 }
 
 #[track_caller]
@@ -72,9 +58,9 @@ fn impossible_superblocks_are_refused_by_cause() {
 #[test]
 fn a_bad_extent_tree_spoils_only_its_file() {
     let disk = disk();
-    put_words(&disk, SPARE, &node(1, &[[0, SPARE, 0]]));
-    put_words(&disk, SPARE + 1, &node(0, &[]));
-    put_words(&disk, SPARE + 2, &node(0, &[[0, 9, 100]]));
+    disk.put_words(SPARE, &node(1, &[[0, SPARE, 0]]));
+    disk.put_words(SPARE + 1, &node(0, &[]));
+    disk.put_words(SPARE + 2, &node(0, &[[0, 9, 100]]));
     for (root, cause) in [
         (vec![0], "malformed node"),
         (vec![5 << 16 | 0xf30a], "malformed node"),
@@ -100,7 +86,7 @@ fn a_bad_extent_tree_spoils_only_its_file() {
 #[test]
 fn indirect_blocks_that_lead_to_themselves_are_refused() {
     let disk = disk();
-    put_words(&disk, SPARE, &[SPARE; 1024]);
+    disk.put_words(SPARE, &[SPARE; 1024]);
     set_map(&disk, &[&[0; 14][..], &[SPARE]].concat());
     disk.debugfs("sif victim flags 0");
     assert_one_error(&disk, "uses block 3000 twice");
@@ -114,10 +100,10 @@ fn vast_maps_meet_the_limits() {
     disk.debugfs("sif victim flags 0");
     File::options().write(true).open(disk.path()).unwrap().set_len(BLOCK << 16).unwrap();
     disk.patch(1024 + 0x04, &(1_u32 << 16).to_le_bytes());
-    put_words(&disk, SPARE, &Vec::from_iter(5000..5033));
-    put_words(&disk, 5000, &Vec::from_iter(6000..6000 + 33 * 1024));
+    disk.put_words(SPARE, &Vec::from_iter(5000..5033));
+    disk.put_words(5000, &Vec::from_iter(6000..6000 + 33 * 1024));
     assert_one_error(&disk, "over the limit of 32768 blocks in a file's map");
-    put_words(&disk, 6000, &vec![SPARE; 1025 * 1024]);
+    disk.put_words(6000, &vec![SPARE; 1025 * 1024]);
     assert_one_error(&disk, "over the limit of 1048576 extents");
 }
 
@@ -151,7 +137,7 @@ fn attributes_cannot_point_anywhere() {
         (0, u32::MAX, 1, "there is no inode"),
     ] {
         let entry = [offset << 16 | 0x0101, holder, size, 0, b'a'.into()];
-        put_words(&disk, SPARE, &[&[0xea02_0000, 1, 1, 0, 0, 0, 0, 0][..], &entry].concat());
+        disk.put_words(SPARE, &[&[0xea02_0000, 1, 1, 0, 0, 0, 0, 0][..], &entry].concat());
         assert_one_error(&disk, cause);
     }
 }

@@ -91,6 +91,20 @@ impl Disk {
         File::options().write(true).open(self.path()).unwrap().write_all_at(bytes, offset).unwrap();
     }
 
+    pub fn put_words(&self, block: u32, words: &[u32]) {
+        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.patch(u64::from(block) * BLOCK, &bytes);
+    }
+
+    /// Replaces what leads to the blocks of `path`, and its size.
+    pub fn set_map(&self, path: &str, root: &[u32], size: u64) {
+        let fields =
+            (0..12).map(|index| index.to_string()).chain(["IND", "DIND", "TIND"].map(Into::into));
+        let words =
+            fields.zip(root).map(|(field, word)| format!("sif {path} block[{field}] {word};"));
+        self.debugfs(&format!("{}sif {path} size {size}", words.collect::<String>()));
+    }
+
     pub fn try_open(&self) -> Result<FileSystem, Error> {
         FileSystem::open(File::open(self.path()).unwrap())
     }
@@ -98,6 +112,13 @@ impl Disk {
     pub fn open(&self) -> FileSystem {
         self.try_open().unwrap()
     }
+}
+
+/// Of an extent tree. An entry is `[file block, length, disk block]` in a leaf, and otherwise
+/// `[file block, child, 0]`.
+pub fn node(depth: u32, entries: &[[u32; 3]]) -> Vec<u32> {
+    let count = u32::try_from(entries.len()).unwrap();
+    [&[count << 16 | 0xf30a, depth << 16 | count, 0], entries.as_flattened()].concat()
 }
 
 /// Bytes in which no two blocks are alike.

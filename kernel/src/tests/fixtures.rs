@@ -27,9 +27,7 @@ pub fn compress(compression: Compression, plain: &[u8]) -> Vec<u8> {
             encoder.write_all(plain).unwrap();
             encoder.finish().unwrap()
         }
-        Compression::Zstd => {
-            ruzstd::encoding::compress_to_vec(plain, ruzstd::encoding::CompressionLevel::Fastest)
-        }
+        Compression::Zstd => zstd::encode_all(plain, 1).unwrap(),
     }
 }
 

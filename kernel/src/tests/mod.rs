@@ -80,6 +80,32 @@ fn the_elf_is_extracted_from_each_kind_of_payload() {
 }
 
 #[test]
+fn a_payload_may_ask_for_a_dictionary_of_128_mib_and_no_more() {
+    // Each format codes the size in one byte. That of xz is in the block's header, under a checksum.
+    let elf = vmlinux(PVH_NOTE, DRIVERS);
+    let xz = |size| {
+        let mut packed = compress(Compression::Xz, &elf);
+        packed[16] = size;
+        let mut checksum = flate2::Crc::new();
+        checksum.update(&packed[12..20]);
+        packed[20..24].copy_from_slice(&checksum.sum().to_le_bytes());
+        packed
+    };
+    let zstd = |size| {
+        let raw_block = (elf.len() << 3 | 1).to_le_bytes();
+        [&b"\x28\xb5\x2f\xfd\0"[..], &[size], &raw_block[..3], &elf].concat()
+    };
+    let host = Host::new();
+    for (at_limit, next_larger) in [(xz(30), xz(31)), (zstd(0x88), zstd(0x89))] {
+        let kernel = host.import(&bzimage(&at_limit)).unwrap();
+        assert_eq!(fs::read(kernel.template_image()).unwrap(), elf);
+        let error = host.import(&bzimage(&next_larger)).unwrap_err();
+        let Error::Decompress { source, .. } = error else { panic!("{error}") };
+        assert!(source.to_string().contains("memory"), "{source}");
+    }
+}
+
+#[test]
 fn a_bare_elf_and_a_bzimage_without_pvh_boot_as_shipped() {
     let without_pvh = bzimage(&compress(Compression::Gzip, &vmlinux(1, DRIVERS)));
     for image in [vmlinux(PVH_NOTE, DRIVERS), without_pvh] {
@@ -98,7 +124,10 @@ fn unusable_files_are_named_and_leave_nothing() {
     assert!(matches!(host.import(b"text"), Err(Error::NotAKernel)));
     assert!(matches!(host.import(&vmlinux(1, DRIVERS)), Err(Error::NoPvhEntry)));
     assert!(matches!(host.import(&monolith("")[..1030]), Err(Error::Truncated)));
-    assert!(matches!(host.import(&bzimage(b"\x1f\x8b")), Err(Error::Decompress { .. })));
+    for compression in [Compression::Gzip, Compression::Xz, Compression::Zstd] {
+        let cut = bzimage(&compress(compression, &vmlinux(PVH_NOTE, DRIVERS))[..60]);
+        assert!(matches!(host.import(&cut), Err(Error::Decompress { .. })), "{compression:?}");
+    }
     assert!(matches!(host.import(&vmlinux(PVH_NOTE, "")), Err(Error::MissingModule { .. })));
     assert!(matches!(host.import(b"!<arch>\ndebian-binary"), Err(Error::BadPackage(_))));
     assert!(matches!(host.store.import(host.root.path(), &Silent), Err(Error::NotAFile(_))));
