@@ -95,8 +95,7 @@ impl Microagent {
 
     /// Each workspace, and the state that it was in if its supervisor was found dead.
     fn survey(&self) -> Result<Vec<(Listed, Option<State>)>> {
-        let names =
-            self.workspaces().keys()?.into_iter().filter_map(|key| Name::try_from(key).ok());
+        let names = Name::all_in(&self.workspaces())?;
         let inspect = |name| {
             let mut listed = Listed {
                 name,

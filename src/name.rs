@@ -1,11 +1,16 @@
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, io};
 
+use microagent_cache::Cache;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
 const MAX_LENGTH: usize = 63;
+
+/// For text that is not [well formed](is_well_formed).
+pub(crate) const REMEDY: &str =
+    "use up to 63 letters, digits, dots, dashes and underscores, beginning with a letter or digit";
 
 const RESERVED: [&str; 10] = [
     "build",
@@ -34,6 +39,11 @@ impl Name {
     pub(crate) fn generate_after(prefix: &'static str) -> Self {
         // The end of the identifier is random; its beginning is the time.
         Self(format!("{prefix}-{}", &uuid::Uuid::now_v7().simple().to_string()[24..]))
+    }
+
+    /// The entries of `store`, in order, without what someone else has put there.
+    pub(crate) fn all_in(store: &Cache) -> io::Result<impl Iterator<Item = Self> + use<>> {
+        Ok(store.keys()?.into_iter().flat_map(Self::try_from))
     }
 
     pub fn as_str(&self) -> &str {

@@ -134,9 +134,7 @@ impl Microagent {
 
     /// By name.
     pub fn volumes(&self) -> Result<Vec<Volume>> {
-        let names =
-            self.volume_store().keys()?.into_iter().filter_map(|key| Name::try_from(key).ok());
-        let volumes = names.map(|name| self.volume(&name));
+        let volumes = Name::all_in(&self.volume_store())?.map(|name| self.volume(&name));
         volumes.filter(|it| !matches!(it, Err(Error::Volume(VolumeError::Absent(_))))).collect()
     }
 

@@ -20,3 +20,10 @@ pub fn cancel_on_signal() -> Result<Cancel, Failure> {
     });
     Ok(cancel)
 }
+
+/// Reacts to the first signal, on a thread of its own.
+pub fn on_interrupt(react: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || signals.forever().next().map(|_| react()));
+    Ok(())
+}

@@ -20,7 +20,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{fate, pause, socket};
+use super::{fate, pause};
+use crate::host::socket;
 use crate::installation::Installation;
 use crate::workspace::JOURNAL;
 use crate::{Result, files};

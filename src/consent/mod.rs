@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 pub use error::ConsentError;
 
-use crate::custody::operator;
+use crate::host::account::operator;
 use crate::installation::LOCAL;
 use crate::manifest::check_purpose;
 use crate::workspace::JOURNAL;
@@ -116,12 +116,11 @@ impl Microagent {
     /// The workspaces that have run with rules, and their folders.
     fn governed(&self) -> Result<Vec<(Name, PathBuf)>> {
         let workspaces = self.workspaces();
-        let governed = |key: String| {
-            let folder = workspaces.entry(&key);
-            let name = Name::try_from(key).ok()?;
+        let governed = |name: Name| {
+            let folder = workspaces.entry(name.as_str());
             folder.join(socket::OF_WORKSPACE).exists().then_some((name, folder))
         };
-        Ok(workspaces.keys()?.into_iter().filter_map(governed).collect())
+        Ok(Name::all_in(&workspaces)?.filter_map(governed).collect())
     }
 
     fn held_by(&self, Holder { workspace, socket }: &Holder) -> Result<Vec<Pending>> {

@@ -9,7 +9,7 @@ use microagent_proxy::Authority;
 use serde::{Deserialize, Serialize};
 
 use super::CredentialError;
-use crate::files::{self, Durability, Versioned};
+use crate::files::{self, Versioned};
 use crate::{Result, Workspace};
 
 const FILE: &str = "authority.json";
@@ -34,8 +34,7 @@ pub(super) fn of(workspace: &Workspace) -> Result<Authority> {
     let authority =
         Authority::generate(workspace.name().as_str()).map_err(CredentialError::from)?;
     let stored = Stored { version: Stored::VERSION, authority };
-    let bytes = serde_json::to_vec(&stored).map_err(io::Error::from)?;
-    files::replace(&path, &bytes, Durability::Synced)?;
+    files::write_json(&path, &stored)?;
     Ok(stored.authority)
 }
 

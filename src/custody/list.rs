@@ -55,8 +55,7 @@ pub struct Fenced {
 impl Microagent {
     /// Every workspace whose quarantine has begun, by name. One that is damaged hides no other.
     pub fn fenced(&self) -> Result<Vec<Fenced>> {
-        let names = self.workspaces().keys()?.into_iter().flat_map(Name::try_from);
-        Ok(names.filter_map(|name| self.if_fenced(name)).collect())
+        Ok(Name::all_in(&self.workspaces())?.filter_map(|name| self.if_fenced(name)).collect())
     }
 
     fn if_fenced(&self, name: Name) -> Option<Fenced> {

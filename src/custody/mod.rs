@@ -32,7 +32,6 @@ pub use self::guest_files::{COVERED_FILES_NOTE, Changes, GuestFiles, WRITE_BACK_
 pub use self::incident::{AgentConduct, BrokerUse, Incident, SecretsUse};
 pub use self::list::{Fenced, Stage};
 pub use self::release::Release;
-pub(crate) use self::release::operator;
 pub use self::seal::{Exhibit, ExhibitKind, Missing, Seal};
 use crate::{Result, Workspace, files};
 

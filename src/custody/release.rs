@@ -4,11 +4,11 @@
 
 use jiff::Timestamp;
 use microagent_journal::{Entry, Event, Operator, Request};
-use nix::unistd::{User, gethostname, getuid};
 use serde::{Deserialize, Serialize};
 
 use super::Custody;
 use crate::files::{self, Versioned};
+use crate::host::account::operator;
 use crate::manifest::check_purpose;
 use crate::{Error, Name, Result, Workspace};
 
@@ -74,20 +74,4 @@ impl Workspace {
         });
         is_named && self.refuse_unreleased().is_err() && !self.custody().is_ok_and(is_copied)
     }
-}
-
-/// Whom this process acts for.
-pub(crate) fn operator() -> Operator {
-    let uid = getuid();
-    Operator {
-        uid: uid.as_raw(),
-        user: User::from_uid(uid).ok().flatten().map(|user| user.name),
-        sudo_user: std::env::var("SUDO_USER").ok().filter(|user| is_account_name(user)),
-        host: gethostname().unwrap_or_default().to_string_lossy().into(),
-    }
-}
-
-/// An overlong variable must not make a record too large to write.
-fn is_account_name(text: &str) -> bool {
-    (1..=256).contains(&text.len())
 }

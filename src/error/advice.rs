@@ -109,9 +109,7 @@ impl Error {
     pub fn remedy(&self) -> Option<&'static str> {
         use microagent_journal::Error as Journal;
         Some(match self {
-            Self::InvalidName(_) => {
-                "use up to 63 letters, digits, dots, dashes and underscores, beginning with a letter or digit"
-            }
+            Self::InvalidName(_) => crate::name::REMEDY,
             Self::ReservedName(_) => "choose another name",
             Self::NoCommand => "give a command after the image, or use --exec",
             Self::FlagAsCommand(_) => "put microagent's own flags before the image",

@@ -91,8 +91,7 @@ impl Microagent {
 
     /// Each workspace's image.
     pub(super) fn image_uses(&self) -> Result<Vec<Result<(Name, Digest), CatalogError>>> {
-        let names =
-            self.workspaces().keys()?.into_iter().filter_map(|key| Name::try_from(key).ok());
+        let names = Name::all_in(&self.workspaces())?;
         let image_of = |name: Name| match self.workspace(&name).and_then(|it| it.manifest()) {
             Ok(manifest) => Some(Ok((name, manifest.image_digest))),
             Err(Error::NoSuchWorkspace(_)) => None,

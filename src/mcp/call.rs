@@ -133,12 +133,11 @@ impl<'a> Call<'a> {
 
     /// A volume holds what the guests that mount it wrote.
     pub fn check_volume(&self, volume: &Name) -> Outcome<()> {
-        for listed in self.microagent.list()? {
-            let manifest =
-                match self.microagent.workspace(&listed.name).and_then(|it| it.manifest()) {
-                    Err(Error::NoSuchWorkspace(_)) => continue,
-                    read => read?,
-                };
+        for name in Name::all_in(&self.microagent.workspaces())? {
+            let manifest = match self.microagent.workspace(&name).and_then(|it| it.manifest()) {
+                Err(Error::NoSuchWorkspace(_)) => continue,
+                read => read?,
+            };
             if manifest.contents.volumes.iter().any(|mount| mount.volume == *volume) {
                 self.allowances.check_secrets(&manifest.secrets)?;
             }

@@ -75,7 +75,7 @@ impl Egress {
     /// a connection never comes to the gateway.
     pub(crate) fn loopback_entry(&self) -> Option<&Pattern> {
         self.allow.iter().chain(&self.passthrough).find(|entry| {
-            entry.address().is_some_and(|ip| ip.is_loopback()) || entry.to_string() == "localhost"
+            entry.address().is_some_and(|ip| ip.is_loopback()) || entry.matches_name("localhost")
         })
     }
 

@@ -9,6 +9,7 @@ use microagent_wire::network::DNS_PORT;
 use resolv_conf::{Config, ScopedIp};
 
 use super::Network;
+use crate::host::ambient;
 
 /// All but the authorities, which cost more and are seldom needed.
 pub fn survey(network: &Network) -> io::Result<HostNetwork> {
@@ -40,10 +41,9 @@ pub fn has_tls_proxy(proxies: &Proxies) -> bool {
     urls.iter().any(|url| url.trim().to_ascii_lowercase().starts_with("https://"))
 }
 
-/// In the order in which a pull tries the two spellings. An empty variable counts as unset.
+/// In the order in which a pull tries the two spellings.
 fn variable(name: &str) -> String {
-    let values = [name.into(), name.to_ascii_lowercase()].map(std::env::var_os::<String>);
-    let value = values.into_iter().flatten().find(|value| !value.is_empty());
+    let value = ambient::variable(name).or_else(|| ambient::variable(&name.to_ascii_lowercase()));
     value.unwrap_or_default().to_string_lossy().into()
 }
 

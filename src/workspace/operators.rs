@@ -6,7 +6,9 @@ use microagent_governor::consent::protocol::{Order, Reply};
 use microagent_journal::{Entry, Request};
 
 use super::Workspace;
-use crate::consent::{author, pause, socket};
+use crate::consent::socket::OF_WORKSPACE;
+use crate::consent::{author, pause};
+use crate::host::socket;
 use crate::{ConsentError, Result, files};
 
 /// Keeps the records of two callers in the order of their changes to the marker.
@@ -15,7 +17,7 @@ const SWITCH_LOCK: &str = "rules.lock";
 impl Workspace {
     /// For the holder of the run lock.
     pub(crate) fn operators_listener(&self) -> Result<UnixListener> {
-        Ok(socket::bind(&self.folder.join(socket::OF_WORKSPACE))?)
+        Ok(socket::bind(&self.folder.join(OF_WORKSPACE))?)
     }
 
     pub(crate) fn rules_paused(&self) -> Result<bool> {
@@ -43,7 +45,7 @@ impl Workspace {
             }
             // Without the gate, which a quarantine must not have to wait for.
             let order = Order::Switch { is_paused, by: by.clone() };
-            let path = self.folder.join(socket::OF_WORKSPACE);
+            let path = self.folder.join(OF_WORKSPACE);
             let is_done =
                 self.microagent.call(self.name.as_str(), &path, order)? == Some(Reply::Done);
             if !is_done {

@@ -10,6 +10,7 @@ use microagent_wire::Task;
 
 use super::task::RunningTask;
 use super::{JOURNAL, SOCKET, SnapshotError, Workspace};
+use crate::host::socket::{Until, bind, connect};
 use crate::manifest::check_purpose;
 use crate::{Error, Result, files};
 
@@ -18,9 +19,7 @@ const PATIENCE_SECONDS: u32 = 180;
 
 impl Workspace {
     pub(super) fn bind_socket(&self) -> Result<UnixListener> {
-        files::remove(&self.folder.join(SOCKET))?;
-        let folder = files::open(&self.folder)?;
-        Ok(UnixListener::bind(files::path_through(&folder).join(SOCKET))?)
+        Ok(bind(&self.folder.join(SOCKET))?)
     }
 
     /// The reply and the connection, unless the supervisor ends first.
@@ -40,21 +39,18 @@ impl Workspace {
     ) -> Result<Option<(Reply, UnixStream)>> {
         check_purpose("--reason", request.reason.as_deref())?;
         let exchange = || -> io::Result<_> {
-            let folder = files::open(&self.folder)?;
-            let mut socket = UnixStream::connect(files::path_through(&folder).join(SOCKET))?;
+            let Some(mut socket) = connect(&self.folder.join(SOCKET))? else { return Ok(None) };
             let order = serde_json::to_string(&Order { verb, request: request.clone() })?;
             socket.write_all(format!("{order}\n").as_bytes())?;
-            let reply = read_reply(&socket, Instant::now() + patience)?;
+            let reply = read_reply(Until { socket: &socket, deadline: Instant::now() + patience })?;
             socket.set_read_timeout(Some(patience))?;
-            Ok((reply, socket))
+            Ok(Some((reply, socket)))
         };
         use io::ErrorKind::*;
         match exchange() {
-            Ok(answered) => Ok(Some(answered)),
+            Ok(answered) => Ok(answered),
             Err(error) => match error.kind() {
-                ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof | NotFound => {
-                    Ok(None)
-                }
+                ConnectionReset | BrokenPipe | UnexpectedEof => Ok(None),
                 WouldBlock => Err(Error::Unresponsive(self.name.clone())),
                 _ => Err(error.into()),
             },
@@ -104,11 +100,9 @@ impl Workspace {
 }
 
 /// A byte at a time, because more than the reply may follow.
-fn read_reply(mut socket: &UnixStream, deadline: Instant) -> io::Result<Reply> {
+fn read_reply(mut socket: impl Read) -> io::Result<Reply> {
     let mut line = Vec::new();
     while line.len() < MAX_REPLY_BYTES && !line.ends_with(b"\n") {
-        let left = deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
-        socket.set_read_timeout(Some(left.ok_or(io::ErrorKind::WouldBlock)?))?;
         let mut byte = [0];
         socket.read_exact(&mut byte)?;
         line.extend(byte);

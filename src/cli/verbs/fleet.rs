@@ -6,10 +6,11 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
-use super::{DONE, dry_run, on_interrupt, result, success_if};
+use super::{DONE, dry_run, result, success_if};
 use crate::cli::console::{Format, ListDocument, for_guest_bytes, labelled, note, time};
 use crate::cli::failure::Outcome;
 use crate::cli::globals::Context;
+use crate::cli::signals::on_interrupt;
 use crate::cli::spec_flags::WorkspaceFlags;
 use crate::fleet::worker::Worker;
 use crate::manifest::unless_zero;

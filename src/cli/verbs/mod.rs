@@ -16,6 +16,7 @@ mod egress;
 mod events;
 mod exec;
 mod fleet;
+mod gc;
 pub(super) mod hook;
 mod host;
 mod image;
@@ -47,12 +48,11 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use nix::poll::PollTimeout;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::console::{Format, reader_leaves};
 use super::failure::{Failure, Outcome};
 use super::globals::Context;
+use super::signals::on_interrupt;
 
 // Describing the flags of every verb would take longer than most verbs do.
 #[derive(Debug, Subcommand)]
@@ -221,7 +221,7 @@ impl Verb {
             Self::Snapshot(verb) => verb.carry_out(context),
             Self::Clone(verb) => verb.carry_out(context),
             Self::Delete(verb) => verb.carry_out(context),
-            Self::Gc => list::collect_garbage(context),
+            Self::Gc => gc::collect_garbage(context),
             Self::Commit(verb) => verb.carry_out(context),
             Self::Image(verb) => verb.carry_out(context),
             Self::Model(verb) => verb.carry_out(context),
@@ -257,10 +257,4 @@ fn begin_following(context: &Context) -> Result<(), Failure> {
     }
     std::thread::spawn(|| reader_leaves(PollTimeout::NONE).then(|| std::process::exit(0)));
     on_interrupt(|| std::process::exit(0))
-}
-
-fn on_interrupt(react: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    std::thread::spawn(move || signals.forever().next().map(|_| react()));
-    Ok(())
 }

@@ -3,11 +3,12 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{on_interrupt, success_if};
+use super::success_if;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::globals::Context;
 use crate::cli::progress::Meter;
 use crate::cli::shape::Target;
+use crate::cli::signals::on_interrupt;
 use crate::{Error, WaitOptions, Workspace, parse_duration};
 
 #[derive(Debug, Args)]

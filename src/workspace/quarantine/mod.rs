@@ -14,8 +14,8 @@ use microagent_journal::{Forwards, Record, Request, Trigger};
 pub(super) use self::fence::as_quarantined;
 use self::phases::Phases;
 use super::Workspace;
-use crate::custody::operator;
 use crate::files::Versioned;
+use crate::host::account::operator;
 use crate::manifest::check_purpose;
 use crate::{Containment, ContainmentState, Phase, Result, Warrant};
 

@@ -13,8 +13,9 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::*;
+use crate::custody::FENCE;
 use crate::custody::fixture::{connection, denied_lookup};
-use crate::custody::{FENCE, operator};
+use crate::host::account::operator;
 use crate::workspace::{JOURNAL, RUN_LOCK};
 use crate::{Backend, Digest, ErrorKind, Event, Initiator, Reason, Removal, Request, Settings};
 

@@ -76,9 +76,7 @@ impl SnapshotError {
 
     pub(crate) fn remedy(&self) -> &'static str {
         match self {
-            Self::InvalidTag(_) => {
-                "use up to 63 letters, digits, dots, dashes and underscores, beginning with a letter or digit"
-            }
+            Self::InvalidTag(_) => crate::name::REMEDY,
             Self::InvalidOrigin(_) | Self::Missing { .. } => "see `microagent snapshot list`",
             Self::Exists { .. } => "choose another tag, or delete that snapshot",
             Self::HoldsSecrets { .. } => {
