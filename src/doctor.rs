@@ -9,6 +9,7 @@ use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use crate::host::hypervisor;
+use crate::network::trust;
 use crate::{Error, ImageSource, Microagent, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -149,7 +150,7 @@ fn check_busybox() -> Result<String> {
 }
 
 fn check_certificates() -> Result<String> {
-    match rustls_native_certs::load_native_certs().certs.len() {
+    match trust::all_authorities()?.len() {
         0 => Err(io::Error::other("this host trusts no authority, so HTTPS will fail").into()),
         count => Ok(format!("{count} trusted for HTTPS")),
     }

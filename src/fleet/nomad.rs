@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use microagent_image::is_loopback;
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, ClientBuilder, Identity, RequestBuilder, Url};
+use reqwest::{Client, Identity, RequestBuilder, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
 use super::FleetError;
 use crate::host::ambient;
-use crate::registry::{client_builder, read_certificates};
+use crate::registry::{Roots, client_builder, read_certificates};
 use crate::{Result, TimeScale, files};
 
 const ADDRESS: &str = "NOMAD_ADDR";
@@ -36,21 +36,24 @@ pub struct Nomad {
 
 impl Nomad {
     pub fn from_environment(scale: TimeScale) -> Result<Self> {
-        let mut builder = client_builder(scale)?;
-        let mut address = variable(ADDRESS)?.unwrap_or_else(|| DEFAULT_ADDRESS.into());
-        if let Some(socket) = address.strip_prefix("unix://") {
-            builder = builder.unix_socket(socket);
-            address = "http://localhost".into();
+        let written = variable(ADDRESS)?.unwrap_or_else(|| DEFAULT_ADDRESS.into());
+        let socket = written.strip_prefix("unix://");
+        let address = Url::parse(if socket.is_some() { "http://localhost" } else { &written });
+        let mut address = address.map_err(|_| FleetError::Variable(ADDRESS))?;
+        let (roots, identity) = match address.scheme() {
+            "https" => (roots()?, identity()?),
+            "http" => (Roots::Only(Vec::new()), None),
+            _ => return Err(FleetError::Variable(ADDRESS).into()),
+        };
+        let mut builder = client_builder(scale, roots)?;
+        if let Some(identity) = identity {
+            builder = builder.identity(identity);
         }
-        let mut address = Url::parse(&address).map_err(|_| FleetError::Variable(ADDRESS))?;
-        let is_encrypted = address.scheme() == "https";
-        if is_encrypted {
-            builder = with_certificates(builder)?;
-        } else if address.scheme() != "http" {
-            return Err(FleetError::Variable(ADDRESS).into());
+        if let Some(socket) = socket {
+            builder = builder.unix_socket(socket);
         }
         if let Some(token) = variable(TOKEN)? {
-            if !is_encrypted && !address.host_str().is_some_and(is_loopback) {
+            if address.scheme() != "https" && !address.host_str().is_some_and(is_loopback) {
                 return Err(FleetError::InTheClear.into());
             }
             let mut token =
@@ -132,18 +135,16 @@ impl Nomad {
 }
 
 /// As in Nomad's own program, the cluster's authority replaces the host's.
-fn with_certificates(mut builder: ClientBuilder) -> Result<ClientBuilder> {
-    if let Some(path) = variable(AUTHORITIES)? {
-        let found = read_certificates(path.as_ref())?;
-        builder = builder.tls_certs_only(found.ok_or(FleetError::Variable(AUTHORITIES))?);
-    }
-    if let Some(certificate) = variable(CERTIFICATE)? {
-        let read = |path: String| files::read_at_most(path.as_ref(), MAX_IDENTITY_BYTES);
-        let pem = [read(certificate)?, read(required(KEY)?)?].join(&b'\n');
-        let identity = Identity::from_pem(&pem).map_err(|_| FleetError::Variable(CERTIFICATE))?;
-        builder = builder.identity(identity);
-    }
-    Ok(builder)
+fn roots() -> Result<Roots> {
+    let Some(path) = variable(AUTHORITIES)? else { return Ok(Roots::of_host(Vec::new())?) };
+    Ok(Roots::Only(read_certificates(path.as_ref())?.ok_or(FleetError::Variable(AUTHORITIES))?))
+}
+
+fn identity() -> Result<Option<Identity>> {
+    let Some(certificate) = variable(CERTIFICATE)? else { return Ok(None) };
+    let read = |path: String| files::read_at_most(path.as_ref(), MAX_IDENTITY_BYTES);
+    let pem = [read(certificate)?, read(required(KEY)?)?].join(&b'\n');
+    Ok(Some(Identity::from_pem(&pem).map_err(|_| FleetError::Variable(CERTIFICATE))?))
 }
 
 fn variable(name: &'static str) -> Result<Option<String>, FleetError> {

@@ -18,7 +18,7 @@ impl Dial for FromThisHost {
         let judge = Host::parse(name).ok_or(io::ErrorKind::InvalidInput)?;
         let mut network = HostNetwork { proxies: host::proxies(), ..HostNetwork::default() };
         if host::has_tls_proxy(&network.proxies) {
-            network.authorities = self.authorities();
+            network.authorities = trust::to_pem(trust::all_authorities()?);
         }
         let proxies = HostProxies::new(&network);
         let Some(proxy) = proxies.pick(slice::from_ref(&judge), port, Some(is_tls)) else {
@@ -30,8 +30,9 @@ impl Dial for FromThisHost {
         Ok(stream)
     }
 
+    /// With none the handshake fails, and `doctor` says why there are none.
     fn authorities(&self) -> String {
-        trust::all_authorities()
+        trust::to_pem(trust::all_authorities().unwrap_or_default())
     }
 }
 

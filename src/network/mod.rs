@@ -123,10 +123,10 @@ impl Network {
             || judge.is_some_and(|it| it.is_tls())
             || host::has_tls_proxy(&wiring.host.proxies)
         {
-            wiring.host.authorities = trust::all_authorities();
+            wiring.host.authorities = to_pem(trust::all_authorities()?);
         }
         if egress.is_some() {
-            wiring.surroundings.authorities += &trust::private_authorities();
+            wiring.surroundings.authorities += &to_pem(trust::private_authorities()?);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod auth_file;
+mod client;
 mod credentials;
 mod error;
 mod repository;
@@ -13,14 +14,13 @@ use microagent_image::RegistryHost;
 pub(crate) use self::access::RegistryAccess;
 use self::auth_file::AuthFile;
 pub use self::auth_file::Login;
+pub(crate) use self::client::{Roots, client_builder, is_from_tls, read_certificates};
 use self::credentials::Credential;
 pub use self::credentials::Password;
 pub use self::error::RegistryError;
 pub(crate) use self::repository::Repository;
 use self::session::Session;
-pub(crate) use self::transport::{
-    Transport, client_builder, is_from_tls, may_follow, read_certificates,
-};
+pub(crate) use self::transport::{Transport, may_follow};
 use crate::host::ambient;
 use crate::{Microagent, Result};
 

@@ -1,31 +1,24 @@
 //! HTTP as a pull needs it: blocking, bounded, through the proxy, and encrypted off loopback.
 
 use std::error::Error as _;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use microagent_image::{RegistryHost, is_loopback};
 use reqwest::header::{AUTHORIZATION, LOCATION};
-use reqwest::{
-    Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, RequestBuilder, Response, Url,
-    redirect,
-};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Url};
 use tokio::runtime::Runtime;
 
 use super::access::PublicResolver;
+use super::client::{
+    READ_TIMEOUT, Roots, client_builder, is_exempt, is_from_tls, proxy_url, read_certificates,
+};
 use super::{RegistryAccess, RegistryError, docker_folder};
 use crate::host::ambient;
 use crate::network::leads_inside;
-use crate::{Result, Settings, TimeScale, files};
+use crate::{Result, Settings};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// For a whole document, and for each silence within a layer.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
-const MAX_CERTIFICATES_BYTES: usize = 4 << 20;
-const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// Several threads may use it at once.
 pub struct Transport {
@@ -40,13 +33,13 @@ pub struct Transport {
 impl Transport {
     pub fn new(registry: &RegistryHost, settings: &Settings) -> Result<Self> {
         let scale = settings.time_scale;
-        let mut builder = client_builder(scale)?.tls_certs_merge(private_authorities(registry)?);
+        let mut builder = client_builder(scale, Roots::of_host(private_authorities(registry)?)?)?;
         let stays_outside = settings.registries != RegistryAccess::Any;
         if stays_outside {
             let proxy = proxy_url()?.and_then(|(_, url)| url.host_str().map(Into::into));
             builder = builder.dns_resolver(std::sync::Arc::new(PublicResolver { proxy }));
         }
-        let is_proxied = proxy()?.is_some() && !is_exempt(registry);
+        let is_proxied = proxy_url()?.is_some() && !is_exempt(registry);
         Ok(Self {
             registry: registry.clone(),
             client: builder.build().map_err(RegistryError::Setup)?,
@@ -141,21 +134,6 @@ impl Transport {
     }
 }
 
-/// With the host's proxy and authorities. It follows no redirect.
-pub fn client_builder(scale: TimeScale) -> Result<ClientBuilder, RegistryError> {
-    // It fails only if the process has a provider already.
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let scale = u32::from(scale.0.get());
-    let builder = Client::builder()
-        .user_agent(concat!("microagent/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT * scale)
-        .read_timeout(READ_TIMEOUT * scale)
-        .redirect(redirect::Policy::none())
-        .no_proxy();
-    Ok(proxy()?.into_iter().fold(builder, ClientBuilder::proxy))
-}
-
 fn redirect_target(response: &Response) -> Option<Url> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;
@@ -169,56 +147,6 @@ pub fn may_follow(registry: &RegistryHost, url: &Url) -> bool {
         "http" => registry.is_loopback() && url.host_str().is_some_and(is_loopback),
         _ => false,
     }
-}
-
-pub fn is_from_tls(error: &(dyn std::error::Error + 'static)) -> bool {
-    // The `source` of an I/O error skips the error that it wraps.
-    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
-    error.is::<rustls::Error>()
-        || wrapped.map(|it| it as _).or(error.source()).is_some_and(is_from_tls)
-}
-
-/// Left to itself, the client passes over a proxy that it cannot parse and connects directly.
-fn proxy() -> Result<Option<Proxy>, RegistryError> {
-    let Some((variable, url)) = proxy_url()? else { return Ok(None) };
-    let proxy = Proxy::https(url).map_err(|_| RegistryError::InvalidProxy(variable))?;
-    Ok(Some(proxy.no_proxy(NoProxy::from_string(&exemptions()))))
-}
-
-/// After the name of the variable that holds it.
-fn proxy_url() -> Result<Option<(&'static str, Url)>, RegistryError> {
-    let Some((name, text)) = first_set(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"])
-    else {
-        return Ok(None);
-    };
-    let text = if text.contains("://") { text } else { format!("http://{text}") };
-    let is_usable = |url: &Url| {
-        ["http", "https"].contains(&url.scheme()) && url.as_str().parse::<http::Uri>().is_ok()
-    };
-    let url = Url::parse(&text).ok().filter(is_usable);
-    Ok(Some((name, url.ok_or(RegistryError::InvalidProxy(name))?)))
-}
-
-fn first_set(names: &[&'static str]) -> Option<(&'static str, String)> {
-    names
-        .iter()
-        .find_map(|&name| Some((name, ambient::variable(name)?.to_string_lossy().into_owned())))
-}
-
-fn exemptions() -> String {
-    format!("{LOOPBACK},{}", first_set(&["NO_PROXY", "no_proxy"]).unwrap_or_default().1)
-}
-
-/// By the rules that the client applies, which it does not disclose.
-fn is_exempt(registry: &RegistryHost) -> bool {
-    let rules = Matcher::builder().https("http://proxy").no(exemptions()).build();
-    format!("https://{registry}").parse().is_ok_and(|address| rules.intercept(&address).is_none())
-}
-
-/// Nothing, unless the file holds some in PEM.
-pub fn read_certificates(path: &Path) -> io::Result<Option<Vec<Certificate>>> {
-    let pem = files::read_at_most(path, MAX_CERTIFICATES_BYTES)?;
-    Ok(Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty()))
 }
 
 /// Those that Docker trusts for this registry, beside the system's.

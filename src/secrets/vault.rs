@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{PATIENCE_SECONDS, ResolveError};
 use crate::TimeScale;
 use crate::host::ambient;
-use crate::registry::{client_builder, read_certificates};
+use crate::registry::{Roots, client_builder, read_certificates};
 
 const ADDRESS: &str = "VAULT_ADDR";
 const TOKEN: &str = "VAULT_TOKEN";
@@ -37,9 +37,8 @@ impl Vault {
         headers.insert("x-vault-request", HeaderValue::from_static("true"));
         let authorities =
             ambient::variable(AUTHORITIES).map(|path| authorities(path.as_ref())).transpose()?;
-        let client = client_builder(scale)
+        let client = client_builder(scale, Roots::of_host(authorities.unwrap_or_default())?)
             .map_err(|error| ResolveError::Client(error.into()))?
-            .tls_certs_merge(authorities.unwrap_or_default())
             .default_headers(headers)
             .timeout(scale.seconds(PATIENCE_SECONDS))
             .build()?;

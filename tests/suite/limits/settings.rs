@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use super::assert_refused;
+use super::{assert_refused, assert_says, capped, capped_at};
 use crate::support::Host;
+use crate::support::world::{Reply, Request, on_loopback};
 
 const ONE_MIB: &str = "larger than 1048576 bytes";
 
@@ -155,4 +156,25 @@ fn logins() {
             ("REGISTRY_AUTH_FILE=/dev/zero microagent registry list", "larger than 4194304 bytes"),
         ],
     );
+}
+
+#[test]
+fn the_hosts_authorities() {
+    let host = Host::new();
+    let vault =
+        "VAULT_ADDR=http://127.0.0.1:0 VAULT_TOKEN=t microagent secret check S=vault:kv/s#f";
+    let pull = "microagent image pull 127.0.0.1:0/app";
+    let fleet = "NOMAD_ADDR=https://127.0.0.1:0 microagent fleet status a/dispatch-1";
+    let refusal = "SSL_CERT_FILE cannot be used: `/dev/zero` is larger than 4194304 bytes";
+    let doctor = "microagent doctor";
+    for (verb, code) in [(vault, 1), (pull, 1), (fleet, 1), (doctor, 0)] {
+        assert_says(&capped(&host, &format!("SSL_CERT_FILE=/dev/zero {verb}")), code, refusal);
+    }
+    // In a folder, what is too large is passed over.
+    let folders = "export SSL_CERT_DIR=/dev/zero:$PWD; unset SSL_CERT_FILE";
+    assert_says(&capped(&host, &format!("{folders}; {doctor}")), 0, "trusts no authority");
+    assert_says(&capped(&host, &format!("{folders}; {fleet}")), 75, "cannot talk to Nomad");
+    let start = "create; SSL_CERT_FILE=/dev/zero microagent start w";
+    assert_says(&capped_at(1024, &host, start), 1, refusal);
+    assert_eq!(host.state_of("w"), "prepared");
 }
