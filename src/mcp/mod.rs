@@ -8,6 +8,7 @@ mod confirmation;
 mod failure;
 mod idempotency;
 mod input;
+mod lines;
 mod schema;
 mod server;
 mod stdio;

@@ -3,23 +3,19 @@
 use std::io;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData,
     Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::{RequestContext, RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
-use rmcp::transport::Transport;
-use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
-use tokio::io::{DuplexStream, Stdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::input::{self, MAX_MESSAGE_BYTES};
+use super::lines::Lines;
 use super::server::{Server, refusal};
 use super::{Allowances, Failure, Tool};
 use crate::host::ambient;
@@ -28,10 +24,7 @@ use crate::{Cancel, ErrorKind, Microagent, Result};
 /// At one time, of those that read and of the others, so that waits never crowd out a kill.
 const MAX_CALLS: u16 = 128;
 
-/// How long calls may go on after the input has ended, before they are cancelled.
-const GRACE: Duration = Duration::from_secs(1);
-
-/// How long the server then waits for those that cannot be cancelled, before scaling.
+/// How long the server waits, at its end, for calls that cannot be cancelled, before scaling.
 const EXIT_SECONDS: u32 = 30;
 
 const INSTRUCTIONS: &str = "Runs commands in microVMs called workspaces. workspace.dispatch runs \
@@ -121,9 +114,7 @@ impl Handler {
     }
 
     async fn converse(&self) -> io::Result<()> {
-        let lines = AsyncRwTransport::new(input::screened(), tokio::io::stdout())
-            .with_max_line_length(MAX_MESSAGE_BYTES);
-        match self.clone().serve(Lines { lines, is_closing: self.is_closing.clone() }).await {
+        match self.clone().serve(Lines::new(self.is_closing.clone())).await {
             Ok(session) => Ok(session.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(format!("the client did not begin: {error}"))),
@@ -161,38 +152,5 @@ impl ServerHandler for Handler {
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
         };
         Ok(result.into())
-    }
-}
-
-/// Tells of the end of the input, which the SDK keeps from its handlers.
-struct Lines {
-    lines: AsyncRwTransport<RoleServer, DuplexStream, Stdout>,
-    is_closing: watch::Sender<bool>,
-}
-
-impl Transport<RoleServer> for Lines {
-    type Error = io::Error;
-
-    fn send(
-        &mut self,
-        message: TxJsonRpcMessage<RoleServer>,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.lines.send(message)
-    }
-
-    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        let message = self.lines.receive().await;
-        if message.is_none() {
-            let is_closing = self.is_closing.clone();
-            tokio::spawn(async move {
-                sleep(GRACE).await;
-                is_closing.send_replace(true);
-            });
-        }
-        message
-    }
-
-    async fn close(&mut self) -> io::Result<()> {
-        self.lines.close().await
     }
 }

@@ -24,12 +24,17 @@ fn a_message_past_a_limit_is_refused_and_the_session_goes_on() {
             call 4 text copies 1000000 '[,{'
             call 5 list 250000 0
             begin 6 ping; echo '}}'
+            printf '{"jsonrpc":"2.0","method":"notifications/progress","params":'; list 500000 0; echo '}'
+            printf '{"jsonrpc":"2.0","method":"ping","id":'; list 500000 '{"":0}'; echo '}'
+            printf '{"params":'; list 500000 0; echo ',"jsonrpc":"2.0","method":"ping","id":7}'
         } | microagent serve mcp"#;
     let output = capped(&Host::new(), session).ok();
     let mut answers: Vec<Value> =
         output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     answers.sort_by_key(|answer| answer["id"].as_u64());
     let codes: Value = answers.iter().map(|answer| answer["error"]["code"].clone()).collect();
-    // Punctuation within a string costs nothing, so the last two calls reach their tool.
-    assert_eq!(codes, json!([null, -32600, -32600, -32600, null, null, null]), "{output}");
+    // Punctuation within a string costs nothing, so calls 4 and 5 reach their tool. A message
+    // without a usable ID gets no answer.
+    assert_eq!(codes, json!([null, -32600, -32600, -32600, null, null, null, -32600]), "{output}");
+    assert_eq!(answers[2]["error"]["message"], "the message has too many levels or values");
 }
