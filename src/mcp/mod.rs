@@ -12,6 +12,8 @@ mod lines;
 mod schema;
 mod server;
 mod stdio;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod tools;
 mod validate;

@@ -20,6 +20,7 @@ use crate::registry::RegistryAccess;
 use crate::{Error, Microagent, RegistryHost};
 
 /// The operator's words.
+#[derive(Default)]
 pub struct Asked {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::paging::fitting;
 use crate::mcp::{Call, Declaration, Effect, Failure, Outcome, Tool, schema};
 use crate::report::Response;
 use crate::{Listed, Name, RunResult};
@@ -74,10 +75,9 @@ struct Listing {
 fn list(call: &Call, List { after }: List) -> Outcome<Listing> {
     let mut workspaces = call.microagent.list()?;
     workspaces.retain(|listed| Some(&listed.name) > after.as_ref());
-    workspaces.sort_by(|a, b| a.name.cmp(&b.name));
-    let next_after =
-        (workspaces.len() > MAX_LISTED).then(|| workspaces[MAX_LISTED - 1].name.clone());
-    workspaces.truncate(MAX_LISTED);
+    let kept = fitting(&workspaces).min(MAX_LISTED);
+    let next_after = (kept < workspaces.len()).then(|| workspaces[kept - 1].name.clone());
+    workspaces.truncate(kept);
     Ok(Listing { workspaces, next_after })
 }
 
