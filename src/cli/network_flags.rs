@@ -51,7 +51,7 @@ struct EgressFlags {
     /// Bytes for a run, in both directions together; 0 for no cap [default: 50 GiB]
     #[arg(long, value_name = "BYTES")]
     egress_max_total_bytes: Option<u64>,
-    /// Connections at one time; 0 for no cap [default: 256]
+    /// Connections and UDP flows at one time; even 0 allows only 2048 of TCP and 8192 in all [default: 256]
     #[arg(long, value_name = "COUNT")]
     egress_max_conns: Option<u32>,
 }

@@ -12,7 +12,10 @@ const FLAGS: &str = "--acknowledge-capability-risk --allow-guest-setuid --arch -
 
 const FLAG_FAMILY: &str = "--model-";
 
-/// The verb or flag that `error` is about, if it is one of those.
+/// Flags that only this verb lacks.
+const OF_ONE_VERB: [&str; 2] = ["kernel install --version", "start --model"];
+
+/// The verb or flag that `error` is about, after the verbs that lead to it, if it is one of those.
 pub fn named_in(error: &clap::Error) -> Option<String> {
     let (context, known) = match error.kind() {
         ErrorKind::InvalidSubcommand => (ContextKind::InvalidSubcommand, VERBS),
@@ -20,6 +23,40 @@ pub fn named_in(error: &clap::Error) -> Option<String> {
         _ => return None,
     };
     let ContextValue::String(word) = error.get(context)? else { return None };
-    let is_known = known.split(' ').any(|it| it == word) || word.starts_with(FLAG_FAMILY);
-    is_known.then(|| word.clone())
+    let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
+    let phrase = verbs_in(&usage).chain([word.as_str()]).collect::<Vec<_>>().join(" ");
+    let is_known = known.split(' ').any(|it| it == word)
+        || word.starts_with(FLAG_FAMILY)
+        || OF_ONE_VERB.contains(&phrase.as_str());
+    is_known.then_some(phrase)
+}
+
+/// Clap tells how far it came only in words such as `Usage: microagent kernel [OPTIONS] <COMMAND>`.
+fn verbs_in(usage: &str) -> impl Iterator<Item = &str> {
+    usage.split_whitespace().skip(2).take_while(|word| word.starts_with(char::is_lowercase))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::Cli;
+
+    #[test]
+    fn what_is_missing_is_named_with_its_verbs() {
+        for (call, expected) in [
+            ("--json apply", Some("apply")),
+            ("kernel list", Some("kernel list")),
+            ("--state-dir list volume resize v", Some("volume resize")),
+            ("kernel install --from f --version 6", Some("kernel install --version")),
+            ("start w --wait --model=m", Some("start --model")),
+            ("start --model-runner custom w", Some("start --model-runner")),
+            ("run --arch arm64 image", Some("run --arch")),
+            ("status w --model m", None),
+            ("kernel lsit", None),
+        ] {
+            let words = ["microagent"].into_iter().chain(call.split(' '));
+            let error = Cli::deferred().try_get_matches_from(words).unwrap_err();
+            assert_eq!(named_in(&error).as_deref(), expected, "{call}");
+        }
+    }
 }
