@@ -16,7 +16,7 @@ use crate::manifest::at_most;
 use crate::{Error, Result};
 
 /// Several times the largest manifest.
-const MAX_JSON_BYTES: usize = 32 << 20;
+pub const MAX_JSON_BYTES: usize = 32 << 20;
 
 /// A stored JSON object with a `version` key.
 pub trait Versioned: DeserializeOwned {
@@ -162,4 +162,30 @@ pub fn next_data(file: &File, offset: u64) -> io::Result<Option<u64>> {
 /// A short path to an open file or folder, wherever it is now. A socket's address holds 107 bytes.
 pub fn path_through(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Padded {
+        version: u32,
+        padding: String,
+    }
+
+    impl Versioned for Padded {
+        const VERSION: u32 = 1;
+    }
+
+    #[test]
+    fn no_file_is_written_that_could_not_be_read_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("padded.json");
+        let padded = |bytes| Padded { version: 1, padding: "x".repeat(bytes) };
+        let room = (32 << 20) - serde_json::to_vec_pretty(&padded(0)).unwrap().len();
+        write_json(&path, &padded(room)).unwrap();
+        assert!(matches!(write_json(&path, &padded(room + 1)), Err(Error::TooLong { .. })));
+        assert_eq!(read_json::<Padded>(&path).unwrap().padding.len(), room);
+    }
 }

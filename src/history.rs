@@ -100,3 +100,24 @@ fn age(key: &str) -> Option<Duration> {
     let deleted_at = std::time::UNIX_EPOCH + Duration::from_secs(id.get_timestamp()?.to_unix().0);
     Some(deleted_at.elapsed().unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use uuid::{NoContext, Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn a_journal_expires_after_90_days() {
+        let state = tempfile::tempdir().unwrap();
+        let microagent = Microagent::new(state.path(), crate::Settings::default()).unwrap();
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let retired = [90 * 24 - 1, 90 * 24 + 1].map(|hours| {
+            let id = Uuid::new_v7(Timestamp::from_unix(NoContext, now - hours * 3600, 0));
+            let folder = microagent.history().entry(&format!("w@{id}"));
+            create_private_dirs(&folder).map(|()| folder).unwrap()
+        });
+        assert_eq!(microagent.tidy_history().unwrap(), 1);
+        assert_eq!(retired.map(|folder| folder.exists()), [true, false]);
+    }
+}

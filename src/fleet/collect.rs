@@ -124,6 +124,8 @@ impl Fleet {
         let Stat { size } = self.nomad.ask(request("stat")).map_err(explain)?;
         if size == 0 {
             return Ok(0);
+        } else if size > limit {
+            return Err(FleetError::TooLarge(limit).into());
         }
         match self.nomad.download(request("cat"), limit, to).map_err(explain)? {
             length if length < size => Err(unavailable(format!("{length} of {size} bytes came"))),

@@ -24,8 +24,7 @@ impl Microagent {
         if let Some(chosen) = self.settings.max_workspaces.map(NonZeroU32::get) {
             return Ok(chosen);
         }
-        let fitting = Meminfo::current()?.mem_total / BYTES_PER_WORKSPACE;
-        Ok(u32::try_from(fitting).unwrap_or(u32::MAX).clamp(4, 100))
+        Ok(usual_ceiling(Meminfo::current()?.mem_total))
     }
 
     /// How many workspaces are live or about to be.
@@ -51,6 +50,10 @@ impl Microagent {
     }
 }
 
+fn usual_ceiling(memory_bytes: u64) -> u32 {
+    u32::try_from(memory_bytes / BYTES_PER_WORKSPACE).unwrap_or(u32::MAX).clamp(4, 100)
+}
+
 /// The kernel names one lock in a range, so the range is split around each that it finds.
 fn taken(file: &File) -> Result<Vec<i64>> {
     let mut taken = Vec::new();
@@ -70,4 +73,16 @@ fn taken(file: &File) -> Result<Vec<i64>> {
 pub fn byte_lock(kind: i32, bytes: Range<i64>) -> flock {
     let l_type = c_short::try_from(kind).unwrap_or_default();
     flock { l_type, l_whence: 0, l_start: bytes.start, l_len: bytes.end - bytes.start, l_pid: 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_ceiling_follows_the_memory_from_4_to_100() {
+        let ceilings =
+            [512, 2559, 2560, 51_199, 51_200, 1 << 42].map(|mib| usual_ceiling(mib << 20));
+        assert_eq!(ceilings, [4, 4, 5, 99, 100, 100]);
+    }
 }

@@ -151,3 +151,21 @@ fn keep_log(mut output: PipeReader, mut log: File) -> io::Result<()> {
         let _ = log.write_all(&piece[..count]);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_is_emptied_when_it_would_pass_one_mib() {
+        let mut log = tempfile::tempfile().unwrap();
+        log.write_all(&vec![b'x'; (1 << 20) - 1]).unwrap();
+        for bytes in [1 << 20, 1] {
+            let (output, mut runner) = io::pipe().unwrap();
+            runner.write_all(b"y").unwrap();
+            drop(runner);
+            keep_log(output, log.try_clone().unwrap()).unwrap();
+            assert_eq!(log.metadata().unwrap().len(), bytes);
+        }
+    }
+}

@@ -298,3 +298,22 @@ impl StartOptions {
         Ok(manifest)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::custody::fixture::Fixture;
+
+    #[test]
+    fn the_ninth_start_removes_the_first_runs_folder() {
+        let fixture = Fixture::new();
+        let (workspace, mut runs) = (&fixture.workspace, Vec::new());
+        for earlier in 0..10_usize {
+            workspace.forget_old_runs(runs.last().copied()).unwrap();
+            runs.push(RunId::generate());
+            create_private_dirs(&workspace.run_folder(runs[earlier])).unwrap();
+            let kept = runs.iter().filter(|&&run| workspace.run_folder(run).exists());
+            assert!(kept.eq(&runs[runs.len().saturating_sub(8)..]), "after {earlier} runs");
+        }
+    }
+}

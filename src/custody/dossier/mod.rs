@@ -94,7 +94,8 @@ impl Workspace {
         let path = self.fence().join(SEAL);
         let is_due = sealed.is_some() || stage == Stage::Contained || path.exists();
         let seal = unless_damaged(is_due.then(|| files::read_json(&path)).transpose(), &mut errors);
-        if let (Some(recorded), Ok(bytes)) = (sealed, fs_err::read(&path))
+        if let (Some(recorded), Ok(bytes)) =
+            (sealed, files::read_at_most(&path, files::MAX_JSON_BYTES))
             && Digest::of(&bytes) != recorded
         {
             errors.push(format!("{SEAL} does not have the digest that the journal recorded"));

@@ -94,3 +94,26 @@ fn row(change: &Change) -> Html {
         facts.unwrap_or_else(|| html!("<td colspan=\"5\"></td>"))
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_table_has_1000_paths_of_each_kind_and_counts_the_rest() {
+        let change = |kind: &str| -> Change {
+            let change = json!({"path": "/file", "change": kind, "differences": []});
+            serde_json::from_str(&change.to_string()).unwrap()
+        };
+        for added in [1000, 1001] {
+            let listed = [vec![change("added"); added], vec![change("deleted"); 1000]].concat();
+            let changes =
+                Changes { listed, added: added as u64, deleted: 1000, ..Changes::default() };
+            let page = describe_changes(&changes, false).into_string();
+            assert_eq!([">added<", ">deleted<"].map(|it| page.matches(it).count()), [1000; 2]);
+            assert_eq!(page.contains("and leaves out 1 path."), added > 1000);
+        }
+    }
+}

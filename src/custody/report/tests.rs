@@ -1,6 +1,6 @@
 use std::fs;
 
-use microagent_journal::Ending;
+use microagent_journal::{Ending, run_files};
 
 use super::*;
 use crate::Reason;
@@ -94,4 +94,32 @@ fn a_console_that_is_a_link_is_not_followed() {
     std::os::unix::fs::symlink(private, console).unwrap();
     let page = fixture.workspace.custody_report().unwrap();
     assert!(page.contains("it cannot be read") && !page.contains("of the host"));
+}
+
+#[test]
+fn a_source_has_room_for_1250_records() {
+    let mut fixture = Fixture::new();
+    fixture.start();
+    fixture.access((0..1250).map(|number| denied_lookup(&format!("{number}.test"))));
+    assert!(fixture.workspace.custody_report().unwrap().contains("All 1,252 records"));
+    fixture.access([denied_lookup("last.test")]);
+    let page = fixture.workspace.custody_report().unwrap();
+    assert!(page.contains(">1 record left out<") && page.contains("deny dns last.test"));
+}
+
+#[test]
+fn each_stream_has_room_for_its_last_16_kib() {
+    let mut fixture = Fixture::new();
+    let run = fixture.start();
+    let folder = fixture.workspace.run_folder(run);
+    fs::create_dir_all(&folder).unwrap();
+    let tail = "x".repeat(16 << 10);
+    for (head, cuts) in [("", 0), ("y", 3)] {
+        for stream in [run_files::SERIAL, run_files::STDOUT, run_files::STDERR] {
+            fs::write(folder.join(stream), format!("{head}{tail}")).unwrap();
+        }
+        let page = fixture.workspace.custody_report().unwrap();
+        assert_eq!(page.matches(&format!("<pre>\n{tail}</pre>")).count(), 3);
+        assert_eq!(page.matches("The first 1 B are left out").count(), cuts);
+    }
 }

@@ -8,6 +8,7 @@ mod images;
 mod kernels;
 mod mcp;
 mod records;
+mod servers;
 mod settings;
 
 use crate::support::{Finished, Host};

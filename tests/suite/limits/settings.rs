@@ -4,7 +4,6 @@ use std::fs;
 
 use super::{assert_refused, assert_says, capped, capped_at};
 use crate::support::Host;
-use crate::support::world::{Reply, Request, on_loopback};
 
 const ONE_MIB: &str = "larger than 1048576 bytes";
 
@@ -26,6 +25,40 @@ fn flags() {
             ("create --judge http://127.0.0.1:0 --judge-timeout 1000h", "from 1ms to 5m"),
         ],
     );
+}
+
+#[test]
+fn a_limit_itself_passes_and_one_more_does_not() {
+    let host = Host::new();
+    for (limit, flags) in [
+        (64, "--cpus $n"),
+        (1 << 20, "--memory $n"),
+        (1 << 20, "--size-mib $n"),
+        (63, "--hostname $(letters $n)"),
+        (4096, "--purpose $(letters $n)"),
+        (512, "--correlation-id $(letters $n)"),
+        (16, "$(many $n '--canary C%g')"),
+        (1 << 20, "--file <(letters $n | tr x '#')"),
+        (131_071, "--setup-file <(letters $n)"),
+        (4096, "$(many $n '--egress-allow h%g.test')"),
+        (64, "$(many $n '-p %g:80')"),
+        (8, "$(many $n '--dns 127.0.0.1:%g')"),
+        (256, "$(many $n '--add-host h%g.test:127.0.0.1')"),
+        (256, "$(many $n '--secret S%g=env:S')"),
+        (1024, "--secret S=env:$(letters $((n - 4)))"),
+    ] {
+        for (n, code) in [(limit, 0), (limit + 1, 1)] {
+            println!("{n}: {flags}");
+            capped(&host, &format!("n={n}; create --dry-run {flags}")).exited(code);
+        }
+    }
+}
+
+#[test]
+fn a_run_with_a_command_may_last_168_hours() {
+    let host = Host::new();
+    host.create("w", "true");
+    assert_eq!(host.json(&["status", "w"])["boundedOperations"]["leaseSeconds"], 168 * 3600);
 }
 
 #[test]
@@ -51,6 +84,7 @@ fn spec_files() {
             ("create --file <(echo \"entrypoint: $(letters 200000)\")", "the limit is 131071"),
             ("create --file <(echo \"setup: $(letters 200000)\")", "the limit is 131071"),
             (aliases, "too large or too complex"),
+            ("create --file <(echo \"setup: [$(copies 250000 a,)]\")", "too large or too complex"),
             ("create --file <(letters 1000000 | tr x [)", "recursion limit"),
             ("create --file <(echo \"entrypoint: $(letters 1000000)\")", "the limit is 524288"),
         ],
@@ -139,9 +173,17 @@ fn the_fleet() {
             "NOMAD_ADDR=http://127.0.0.1:0 microagent fleet submit {flags} builtin:busybox true"
         )
     };
+    let identified = |certificate, key| {
+        format!(
+            "NOMAD_ADDR=https://127.0.0.1:0 NOMAD_CLIENT_CERT={certificate} NOMAD_CLIENT_KEY={key} \
+            microagent fleet status a/dispatch-1"
+        )
+    };
     let cases = [
         (&*submit("--job-file /dev/zero"), ONE_MIB),
         (&*submit("-e V=$(letters 100000)"), "the limit is 16384"),
+        (&*identified("/dev/zero", "/dev/null"), ONE_MIB),
+        (&*identified("/dev/null", "/dev/zero"), ONE_MIB),
     ];
     assert_refused(&Host::new(), 1, &cases);
 }
