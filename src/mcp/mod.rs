@@ -8,9 +8,12 @@ mod confirmation;
 mod failure;
 mod idempotency;
 mod input;
+mod lines;
 mod schema;
 mod server;
 mod stdio;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod tools;
 mod validate;
