@@ -3,9 +3,11 @@
 //! The environment names the program and a reference only its argument, so a spec file from
 //! someone else cannot run a command on the host.
 
+use std::env;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -21,6 +23,17 @@ const PROGRAM: &str = "MICROAGENT_SECRET_HELPER";
 pub(super) fn ask(item: &str, scale: TimeScale) -> Result<Vec<u8>, ResolveError> {
     let program = ambient::variable(PROGRAM).ok_or(ResolveError::Unconfigured(PROGRAM))?;
     run(Command::new(program).arg(item), scale.seconds(PATIENCE_SECONDS))
+}
+
+/// Each place from which the helper could be run. A bare name is looked for all along `PATH`.
+pub(crate) fn helper_places() -> Vec<PathBuf> {
+    match ambient::variable(PROGRAM).map(PathBuf::from) {
+        Some(name) if name.file_name() == Some(name.as_os_str()) => {
+            let folders = env::var_os("PATH").unwrap_or_default();
+            env::split_paths(&folders).map(|folder| folder.join(&name)).collect()
+        }
+        path => path.into_iter().collect(),
+    }
 }
 
 fn run(command: &mut Command, patience: Duration) -> Result<Vec<u8>, ResolveError> {

@@ -12,6 +12,7 @@ use microagent_wire::{MAX_SECRET_BYTES as MAX_VALUE_BYTES, is_secret_name};
 pub use self::declared::{Declaration, SecretName, Secrets};
 pub use self::dotenv::DotenvFault;
 pub use self::error::{ResolveError, SecretError};
+pub(crate) use self::helper::helper_places;
 pub use self::reference::SecretRef;
 
 const MAX_SECRETS: usize = 256;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::AllowanceError;
 use crate::mcp::{Failure, Outcome};
 use crate::registry::login_stores;
+use crate::secrets::helper_places;
 use crate::{Error, Microagent};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,17 +46,14 @@ impl Paths {
         // This process's variables and memory are files in `/proc`.
         let fixed = [microagent.state_dir().into(), "/proc".into(), "/sys".into()];
         let private = fixed.into_iter().chain(login_stores()).chain(secret_files);
-        let programs = [
-            microagent.keeper_path().ok(),
-            microagent.supervisor_path().ok(),
-            microagent.gateway_path().ok(),
-            std::env::var_os("MICROAGENT_SECRET_HELPER").map(Into::into),
-        ];
+        let own =
+            [microagent.keeper_path(), microagent.supervisor_path(), microagent.gateway_path()];
+        let programs = own.into_iter().flatten().chain(helper_places());
         Ok(Self {
             read: roots(read)?,
             write: roots(write)?,
             private: private.flat_map(both_forms).collect(),
-            programs: programs.into_iter().flatten().flat_map(both_forms).collect(),
+            programs: programs.flat_map(both_forms).collect(),
         })
     }
 

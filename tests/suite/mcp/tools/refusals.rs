@@ -140,3 +140,20 @@ fn the_operators_workspace_lends_no_secret() {
     agent.refused("workspace.logs", json!({"name": "w"}), "policy_denied");
     agent.refused("volume.delete", json!({"name": "v"}), "policy_denied");
 }
+
+#[test]
+fn the_secret_helper_cannot_be_replaced_however_it_is_named() {
+    for helper in ["open/bin/ask", "ask"] {
+        let host = Host::new();
+        create_small(&host, "w", &[]);
+        let bin = host.scratch().join("open/bin");
+        fs::create_dir_all(&bin).unwrap();
+        let host = host
+            .with_variable("PATH", format!("{}:/usr/bin:/bin", bin.display()))
+            .with_variable("MICROAGENT_SECRET_HELPER", helper);
+        let mut agent = agent_with_a_folder(&host);
+        let outward = |to: &str| json!({"source": "w:/x", "destination": to});
+        agent.refused("cp", outward("open/bin/ask"), "policy_denied");
+        assert_eq!(agent.preview("cp", outward("open/bin/other")).len(), 1);
+    }
+}
