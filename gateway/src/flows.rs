@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use microagent_journal::access::{Access, Closure, Flow, Protocol, Rule, Signal};
+use microagent_proxy::describe_briefly;
 use tokio::time::Instant;
 
 use crate::ledger::Ledger;
@@ -218,7 +219,7 @@ impl Pass {
     /// The first failure is the one that is recorded.
     pub fn fail(&self, error: &io::Error) {
         self.with_entry(|entry| {
-            entry.closure.error.get_or_insert_with(|| error.to_string());
+            entry.closure.error.get_or_insert_with(|| describe_briefly(error));
         });
     }
 

@@ -32,5 +32,6 @@ pub use broker::Broker;
 pub use grant::{Grant, GrantError};
 pub use interceptor::Interceptor;
 pub use outside::{Io, Outside, Unrecorded};
+pub use receipt::describe_briefly;
 pub use settings::{Credentials, Endpoint, Interception, SetupError, Swap};
 pub use upstream::Trust;

@@ -21,6 +21,12 @@ use crate::refusal::Refusal;
 const MAX_METHOD_CHARS: usize = 32;
 const MAX_ERROR_CHARS: usize = 400;
 
+/// An error with its causes, short enough for a record. That of a wrong certificate lists every
+/// name in it.
+pub fn describe_briefly(error: &dyn std::error::Error) -> String {
+    describe(error).chars().take(MAX_ERROR_CHARS).collect()
+}
+
 /// A request that awaits its verdict.
 pub struct Application<'a, O> {
     outside: &'a O,
@@ -124,7 +130,7 @@ impl<O: Outside> Receipt<O> {
     }
 
     pub fn failed(&mut self, error: &dyn std::error::Error) {
-        self.record.error = Some(describe(error).chars().take(MAX_ERROR_CHARS).collect());
+        self.record.error = Some(describe_briefly(error));
     }
 
     pub fn refused(&mut self, refusal: &Refusal) {

@@ -42,14 +42,8 @@ pub enum LookupError {
     Failed(ResponseCode),
     #[error("the resolver's answer is malformed")]
     Malformed,
-    #[error("cannot reach the resolver: {0}")]
-    Unreachable(io::Error),
-}
-
-impl From<io::Error> for LookupError {
-    fn from(error: io::Error) -> Self {
-        Self::Unreachable(error)
-    }
+    #[error("cannot reach the resolver")]
+    Unreachable(#[from] io::Error),
 }
 
 type Table = HashMap<String, Vec<IpAddr>>;

@@ -8,6 +8,7 @@ use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use microagent_journal::access::{Access, BrokeredResponse};
+use microagent_proxy::describe_briefly;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -80,7 +81,7 @@ impl Receipt {
     }
 
     pub fn fail(&mut self, error: &dyn std::error::Error) {
-        self.record.error = Some(error.to_string());
+        self.record.error = Some(describe_briefly(error));
     }
 
     /// Of the runner's headers only the type is passed on.

@@ -6,6 +6,7 @@ use microagent_journal::access::BrokeredResponse;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::Instant;
 
 use super::*;
 use crate::ledger::Ledger;
@@ -37,9 +38,13 @@ impl Rig {
     }
 
     async fn call(&self, line: &str, body: &str) -> DuplexStream {
-        let (mut guest, ours) = tokio::io::duplex(2 * MAX_BODY_BYTES);
         let head = format!("{line} HTTP/1.1\r\nx-mine: 1\r\ncontent-length: {}", body.len());
-        guest.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+        self.send(&format!("{head}\r\n\r\n{body}")).await
+    }
+
+    async fn send(&self, text: &str) -> DuplexStream {
+        let (mut guest, ours) = tokio::io::duplex(2 * MAX_BODY_BYTES);
+        guest.write_all(text.as_bytes()).await.unwrap();
         let (runner, mediator) = (self.runner.clone(), self.mediator.clone());
         tokio::spawn(async move { runner.serve(&mediator, ours).await });
         guest
@@ -129,7 +134,8 @@ async fn an_answer_that_breaks_off_is_not_passed_on_as_whole() {
     drop(runner);
     assert_eq!(guest.read(&mut [0]).await.unwrap(), 0);
     rig.verdict().await;
-    assert!(rig.response().await.error.is_some());
+    let error = rig.response().await.error.unwrap();
+    assert!(error.contains(": unexpected EOF"), "{error}");
 }
 
 #[tokio::test]
@@ -141,4 +147,50 @@ async fn the_port_of_a_runner_that_has_ended_is_left_alone() {
     rig.verdict().await;
     assert_eq!(rig.response().await.error.unwrap(), "the runner has ended");
     assert!(rig.listener.into_std().unwrap().accept().is_err());
+}
+
+#[tokio::test]
+async fn a_body_may_have_8_mib_and_100_000_separators() {
+    let long = |bytes: usize| format!("{{{}}}", " ".repeat(bytes - 2));
+    let busy = |separators: usize| format!(r#"{{"x":[{}0]}}"#, "0,".repeat(separators - 2));
+    for (body, verdict) in [
+        (long(8 << 20), Verdict::Allow),
+        (long((8 << 20) + 1), Verdict::Deny),
+        (busy(100_000), Verdict::Allow),
+        (busy(100_001), Verdict::Deny),
+    ] {
+        let mut rig = Rig::new().await;
+        let _guest = rig.call(CHAT, &body).await;
+        assert_eq!(rig.verdict().await, verdict, "{} bytes", body.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_past_16_waits_for_those_whose_bodies_are_given_up_after_60_seconds() {
+    let (rig, began) = (Rig::new().await, Instant::now());
+    let (unfinished, mut stalled) =
+        (format!("{CHAT} HTTP/1.1\r\ncontent-length: 2\r\n\r\n{{"), vec![]);
+    for (others, waited) in [(15, 0), (16, 60)] {
+        while stalled.len() < others {
+            stalled.push(rig.send(&unfinished).await);
+        }
+        until(&mut rig.call("GET /slots", "").await, "}}").await;
+        assert_eq!(began.elapsed().as_secs(), waited);
+    }
+    for mut guest in stalled {
+        assert!(until(&mut guest, "}}").await.starts_with("HTTP/1.1 413"));
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_has_not_begun_after_10_minutes_fails() {
+    let rig = Rig::new().await;
+    let (began, mut guest) = (Instant::now(), rig.call(CHAT, "{}").await);
+    let (mut runner, _) = rig.listener.accept().await.unwrap();
+    until(&mut runner, "{}").await;
+    tokio::time::pause();
+    let asked = Instant::now();
+    assert!(until(&mut guest, "}}").await.starts_with("HTTP/1.1 502"));
+    // Its wait began between the two.
+    assert!(began.elapsed().as_secs() >= 600 && asked.elapsed().as_secs() <= 600);
 }

@@ -80,6 +80,23 @@ async fn a_dead_port_is_refused_with_its_reason_on_record() {
     assert_eq!((closure.flow, closure.error), (allow.flow, Some(error.to_string())));
 }
 
+#[tokio::test]
+async fn a_certificate_with_many_names_does_not_make_a_record_too_large_for_the_ledger() {
+    let (mut rig, (_listener, address)) = (Rig::with(loopback()), listen().await);
+    let route = rig.mediator.route(Protocol::Tcp, address);
+    let pass = rig.mediator.admit(&route, Uuid::nil()).await.unwrap();
+    let mismatch = rustls::CertificateError::NotValidForNameContext {
+        expected: "a.test".try_into().unwrap(),
+        presented: vec!["b".repeat(250); 100],
+    };
+    pass.fail(&io::Error::other(rustls::Error::from(mismatch)));
+    drop(pass);
+    rig.mediator.ledger.flush().await.unwrap();
+    rig.allow().await;
+    let error = rig.closure().await.error.unwrap();
+    assert!(error.len() == 400 && error.contains("not valid for name \"a.test\""), "{error}");
+}
+
 /// Under a lock, with `a.test` and `b.test` at the loopback address.
 fn shared_address() -> Rig {
     let pinned = ["a.test", "b.test"].map(|name| (name.into(), LOOPBACK)).into();
