@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use crate::host::Host;
 use crate::host_proxy::{HTTP_PORT, Proxy};
 use crate::metered::Metered;
-use crate::sniff::Claim;
+use crate::sniff::{Claim, MAX_GATHERED_BYTES, MAX_HEADERS};
 use crate::watch::Watch;
 
 /// `stream` leads to the proxy.
@@ -41,6 +41,8 @@ pub async fn forward(
         }
     });
     let to_guest = (server::Builder::new())
+        .max_header_size(MAX_GATHERED_BYTES)
+        .max_headers(MAX_HEADERS)
         .half_close(true)
         .preserve_header_case(true)
         .auto_date_header(false)

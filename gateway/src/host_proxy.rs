@@ -6,13 +6,8 @@ use std::{io, slice};
 use hyper::Uri;
 use hyper::header::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use microagent_proxy::Io;
-use rustls::crypto::ring;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use microagent_proxy::{Io, Trust};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_rustls::TlsConnector;
 
 use crate::host::Host;
 use crate::plan::HostNetwork;
@@ -37,7 +32,7 @@ pub struct Proxy(Option<Arc<Usable>>);
 struct Usable {
     host: Host,
     port: u16,
-    tls: Option<Arc<ClientConfig>>,
+    tls: Option<Trust>,
     intercept: Intercept,
 }
 
@@ -45,8 +40,8 @@ struct Usable {
 pub enum ProxyError {
     #[error("the host's proxy setting is not an http or https URL")]
     Unusable,
-    #[error("cannot reach the host's proxy: {0}")]
-    Unreachable(io::Error),
+    #[error("cannot reach the host's proxy")]
+    Unreachable(#[source] io::Error),
     #[error("the host's proxy answered {0}")]
     Refused(u16),
     #[error("the host's proxy does not answer in HTTP")]
@@ -96,23 +91,12 @@ impl Usable {
         let uri = intercept.uri();
         let (tls, usual_port) = match uri.scheme_str()? {
             "http" => (None, HTTP_PORT),
-            "https" => (Some(trusting(authorities).ok()?), HTTPS_PORT),
+            "https" => (Some(Trust::new(authorities).ok()?), HTTPS_PORT),
             _ => return None,
         };
         let (host, port) = (Host::parse(uri.host()?)?, uri.port_u16().unwrap_or(usual_port));
         Some(Self { host, port, tls, intercept })
     }
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller")]
-pub fn trusting(authorities: &str) -> Result<Arc<ClientConfig>, rustls::Error> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(
-        CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten(),
-    );
-    let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
 }
 
 impl Proxy {
@@ -129,8 +113,7 @@ impl Proxy {
         let Some(Usable { host, tls: Some(tls), .. }) = self.0.as_deref() else {
             return Ok(Box::new(stream));
         };
-        let name = ServerName::try_from(host.to_string()).map_err(io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(tls.clone()).connect(name, stream).await?))
+        tls.secure(&host.to_string(), stream).await
     }
 
     /// Asks the proxy to join `stream` to a destination.

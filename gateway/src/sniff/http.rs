@@ -1,9 +1,8 @@
 //! Follows the requests of an HTTP/1 connection (RFC 9112), so that each one's host is seen.
 
-use super::{Claim, Sniffer, State};
+use super::{Claim, MAX_HEADERS, Sniffer, State};
 use crate::host::Host;
 
-const MAX_HEADERS: usize = 256;
 const VERTICAL_TAB: u8 = 0x0b;
 const CRLF: &[u8] = b"\r\n";
 

@@ -12,7 +12,8 @@ mod tls;
 use crate::host::Host;
 
 /// For a hello, a request's head or a line between chunks.
-const MAX_GATHERED_BYTES: usize = 64 << 10;
+pub const MAX_GATHERED_BYTES: usize = 64 << 10;
+pub const MAX_HEADERS: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Claim {
@@ -61,7 +62,7 @@ impl Sniffer {
             if claim.is_some() {
                 return claim;
             }
-            if self.gathered.len() > MAX_GATHERED_BYTES {
+            if self.gathered.len() == MAX_GATHERED_BYTES {
                 return self.finish(Claim::Unreadable);
             }
         }
@@ -86,9 +87,8 @@ impl Sniffer {
         self.finish(tls::claim(&self.gathered)?)
     }
 
-    /// It goes at most one byte past the limit.
     fn gather(&mut self, bytes: &mut &[u8], count: usize) {
-        let (taken, rest) = bytes.split_at(count.min(MAX_GATHERED_BYTES + 1 - self.gathered.len()));
+        let (taken, rest) = bytes.split_at(count.min(MAX_GATHERED_BYTES - self.gathered.len()));
         self.gathered.extend(taken);
         *bytes = rest;
     }

@@ -1,16 +1,24 @@
+use std::sync::Arc;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
-use rustls::ClientConnection;
+use rustls::crypto::ring;
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::*;
-use crate::host_proxy::trusting;
 use crate::testing::seeded;
 
 /// What rustls sends first. It gives no server name for an address.
+#[expect(deprecated, reason = "ring is the provider that the product is built with")]
 pub fn hello(host: &str) -> Vec<u8> {
+    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(RootCertStore::empty())
+        .with_no_client_auth();
     let name = host.to_owned().try_into().unwrap();
     let mut bytes = Vec::new();
-    ClientConnection::new(trusting("").unwrap(), name).unwrap().write_tls(&mut bytes).unwrap();
+    ClientConnection::new(Arc::new(config), name).unwrap().write_tls(&mut bytes).unwrap();
     bytes
 }
 
@@ -34,6 +42,12 @@ fn claims_in_segments(stream: &[u8], size: usize) -> Vec<Claim> {
 
 fn claims(stream: impl AsRef<[u8]>) -> Vec<Claim> {
     claims_in_segments(stream.as_ref(), usize::MAX)
+}
+
+/// The head of a request to `a.test`, of exactly this size.
+pub fn head(headers: usize, bytes: usize) -> String {
+    let start = format!("GET / HTTP/1.1\r\nHost: a.test\r\n{}B: ", "A: a\r\n".repeat(headers - 2));
+    format!("{start}{}\r\n\r\n", "b".repeat(bytes - start.len() - 4))
 }
 
 fn http(host: &str) -> Claim {
@@ -114,6 +128,30 @@ fn a_request_that_servers_could_read_differently_is_unreadable() {
     ] {
         assert_eq!(claims(format!("{head}\r\n\r\n")), [Claim::Unreadable], "{head:.60}");
     }
+}
+
+#[test]
+fn a_head_past_64_kib_or_256_headers_is_unreadable() {
+    for segment in [1, 1000, usize::MAX] {
+        let claims = |headers, bytes| claims_in_segments(head(headers, bytes).as_bytes(), segment);
+        assert_eq!(claims(256, 64 << 10), [http("a.test")]);
+        assert_eq!(claims(257, 64 << 10), [Claim::Unreadable]);
+        assert_eq!(claims(256, (64 << 10) + 1), [Claim::Unreadable]);
+    }
+}
+
+#[test]
+fn a_hello_past_64_kib_is_unreadable() {
+    // Its one extension is padding, and it takes four records.
+    let of_size = |bytes: usize| {
+        let length = |less: usize| u16::try_from(bytes - 4 * 5 - less).unwrap().to_be_bytes();
+        let mut hello = [&[1, 0][..], &length(4), &[3; 34], &[0, 0, 2, 0x13, 1, 1, 0]].concat();
+        hello.extend([length(47), [0, 21], length(51)].concat());
+        hello.resize(bytes - 4 * 5, 0);
+        claims(in_records(&hello, 16 << 10))
+    };
+    assert_eq!(of_size(64 << 10), [Claim::Tls(None)]);
+    assert_eq!(of_size((64 << 10) + 1), [Claim::Unreadable]);
 }
 
 #[test]

@@ -22,10 +22,11 @@ use crate::forward::forward;
 use crate::metered::Metered;
 use crate::plan::Proxies;
 use crate::route::Route;
+use crate::sniff::tests::head;
 use crate::testing::seeded;
 use crate::watch::Watch;
 
-const PIPE_BYTES: usize = 1 << 16;
+const PIPE_BYTES: usize = 1 << 17;
 
 const REQUESTS: [&str; 7] = [
     "GET /a?b HTTP/1.1\r\nHost: a.test\r\nProxy-Authorization: mine\r\n\r\n",
@@ -86,7 +87,7 @@ async fn forwarded(sent: &[u8]) -> Vec<Parts> {
     // Either may fail, as long as both end.
     let _ = tokio::join!(
         forward(&mut ours, Metered::new(Box::new(to_proxy), pass), &proxy, &watch),
-        http1::Builder::new().serve_connection(TokioIo::new(at_proxy), service),
+        http1::Builder::new().max_headers(1000).serve_connection(TokioIo::new(at_proxy), service),
     );
     seen.into_inner().unwrap()
 }
@@ -94,6 +95,14 @@ async fn forwarded(sent: &[u8]) -> Vec<Parts> {
 #[test]
 fn a_request_for_the_whole_server_keeps_its_host() {
     assert_eq!(run(forwarded(REQUESTS[2].as_bytes()))[0].uri, "http://a.test/");
+}
+
+#[test]
+fn a_head_for_the_proxy_has_the_limits_of_any_other() {
+    let requests = |headers, bytes| run(forwarded(head(headers, bytes).as_bytes())).len();
+    assert_eq!(requests(256, 64 << 10), 1);
+    assert_eq!(requests(257, 64 << 10), 0);
+    assert_eq!(requests(2, (64 << 10) + 1), 0);
 }
 
 proptest! {

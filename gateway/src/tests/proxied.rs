@@ -98,6 +98,30 @@ async fn a_proxy_that_refuses_fails_the_connection() {
     assert_eq!(rig.closure().await.error.unwrap(), "the host's proxy answered 407");
 }
 
+#[tokio::test(start_paused = true)]
+async fn dialling_is_given_up_after_20_seconds() {
+    let ((rig, _silent_proxy), began) = (rig().await, tokio::time::Instant::now());
+    let error = rig.connect(address_of(&rig, "a.test", 443)).await.unwrap_err();
+    assert_eq!((error.kind(), began.elapsed().as_secs()), (io::ErrorKind::TimedOut, 20));
+}
+
+#[tokio::test]
+async fn an_https_proxy_is_greeted_in_tls_and_its_failure_is_recorded_with_the_cause() {
+    let (proxy, address) = listen().await;
+    let host = behind(Proxies { all: format!("https://{address}"), ..Proxies::default() });
+    let mut rig = Rig::new(Policy::default(), &host);
+    let answer = async {
+        let mut stream = accept(&proxy).await;
+        expect(&mut stream, [22, 3]).await;
+        send(&mut stream, "HTTP/1.1 200 OK\r\n\r\n").await;
+        stream
+    };
+    assert!(tokio::join!(rig.connect(address_of(&rig, "a.test", 443)), answer).0.is_err());
+    rig.allow().await;
+    let error = rig.closure().await.error.unwrap();
+    assert!(error.starts_with("cannot reach the host's proxy: received corrupt"), "{error}");
+}
+
 #[tokio::test]
 async fn the_policy_applies_before_the_proxy() {
     let (rig, _proxy) = rig().await;
