@@ -1,9 +1,9 @@
 //! A guest's datagrams. Those between one pair of ports are a flow, until they pause.
 
 use std::collections::HashMap;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::{io, mem};
 
 use microagent_journal::access::{Protocol, Rule};
 use microagent_netstack::{Datagram, Handle, MAX_DATAGRAM_BYTES};
@@ -61,7 +61,7 @@ impl Udp {
         &mut self,
         mediator: &Mediator,
         link: L,
-        datagram: Datagram,
+        mut datagram: Datagram,
     ) -> Option<impl Future<Output = ()> + use<L>> {
         let ends = (datagram.source, datagram.destination);
         let size = u32::try_from(datagram.payload.len()).ok()?;
@@ -75,9 +75,11 @@ impl Udp {
         inspect(mediator, &mut cursor, &datagram).ok()?;
         let route = mediator.route(Protocol::Udp, datagram.destination);
         let (sender, waiting) = mpsc::channel(WAITING_PER_FLOW);
+        // The flow keeps only the ends, since what it held would count against no limit.
+        let payload = mem::take(&mut datagram.payload);
         // Each datagram of a flow that is denied is a denial of its own.
         if route.ruling.is_allowed() {
-            let _ = sender.try_send((datagram.payload.clone(), room?));
+            let _ = sender.try_send((payload, room?));
             self.flows.retain(|_, (flow, _)| !flow.is_closed());
             self.flows.insert(ends, (sender, cursor));
         }
@@ -156,6 +158,29 @@ impl<L: Link> UdpFlow<L> {
                 self.link.answer(&self.first, &payload);
                 Ok(Some((Direction::In, payload.len())))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::unbounded_channel;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::tests::{Rig, loopback, udp};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flow_ends_after_30_seconds_of_silence_or_5_on_port_53() {
+        let (rig, (_server, first)) = (Rig::with(loopback()), udp::server().await);
+        let flow = UdpFlow { link: unbounded_channel().0, first };
+        for (port, seconds) in [(54, 30), (53, 5)] {
+            // Only the server's address is dialled, whatever the port is said to be.
+            let mut route = rig.mediator.route(Protocol::Udp, flow.first.destination);
+            route.peer.port = port;
+            let (began, (_guest, waiting)) = (Instant::now(), mpsc::channel(1));
+            flow.run(&rig.mediator, route, waiting).await.unwrap();
+            assert_eq!(began.elapsed().as_secs(), seconds);
         }
     }
 }

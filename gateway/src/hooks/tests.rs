@@ -67,7 +67,7 @@ impl Rig {
     }
 
     async fn send(&mut self, bytes: &[u8]) -> DuplexStream {
-        let (mut guest, ours) = tokio::io::duplex(1 << 16);
+        let (mut guest, ours) = tokio::io::duplex(2 * Invocation::MAX_FRAME_BYTES);
         guest.write_all(bytes).await.unwrap();
         let service = self.service.clone();
         self.calls.spawn(async move { service.serve(ours).await });
@@ -181,11 +181,22 @@ async fn what_is_no_modest_invocation_gets_no_answer() {
     }
 }
 
+#[tokio::test]
+async fn an_invocation_may_have_127_arguments_and_8_mib_of_input() {
+    let (mut rig, arguments) = (Rig::new(), vec!["hook".into(); 127]);
+    let largest = Invocation { arguments, input: vec![b' '; 8 << 20], omitted_bytes: 0 };
+    assert!(answer(rig.send(&encode(&largest).unwrap()).await).await.is_some());
+    let too_long = u32::try_from(Invocation::MAX_FRAME_BYTES + 1).unwrap().to_le_bytes();
+    let _guest = rig.send(&too_long).await;
+    let errors: Vec<_> = rig.calls.join_all().await.into_iter().filter_map(Result::err).collect();
+    assert!(matches!(&errors[..], [it] if it.kind() != io::ErrorKind::TimedOut), "{errors:?}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn callers_that_stall_are_bounded_and_then_dropped() {
     let mut rig = Rig::new();
     let header = u32::try_from(Invocation::MAX_FRAME_BYTES).unwrap().to_le_bytes();
-    let mut stalled = Vec::new();
+    let (began, mut stalled) = (tokio::time::Instant::now(), Vec::new());
     for _ in 0..MAX_CALLERS {
         stalled.push(rig.send(&header).await);
     }
@@ -194,5 +205,6 @@ async fn callers_that_stall_are_bounded_and_then_dropped() {
     for guest in stalled {
         assert_eq!(answer(guest).await, None);
     }
+    assert_eq!(began.elapsed(), Duration::from_secs(30));
     assert!(answer(rig.call("hook", "ls").await).await.is_some());
 }

@@ -60,6 +60,7 @@ fn stand_in(Step { links, occurred_at, event }: &Step) -> Step {
 mod tests {
     use std::cell::Cell;
     use std::future::ready;
+    use std::time::Duration;
 
     use super::*;
 
@@ -90,6 +91,20 @@ mod tests {
             }
         };
         assert_eq!(tokio::join!(submit, receive).0, [false, true]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn steps_past_16_mib_wait() {
+        let (ledger, _supervisor) = Ledger::supervised();
+        let (large, count) = (step(1 << 20), Cell::new(0));
+        let excess = line(&large).unwrap().len() - (1 << 20);
+        let mebibyte = Step { event: step((1 << 20) - excess).event, ..large };
+        for step in std::iter::repeat_n(mebibyte, 16).chain([step(1)]) {
+            let steps = [step];
+            let recording = ledger.record_steps(&steps, || count.set(count.get() + 1));
+            assert!(tokio::time::timeout(Duration::from_secs(60), recording).await.is_err());
+        }
+        assert_eq!(count.get(), 16);
     }
 
     #[tokio::test]

@@ -4,6 +4,7 @@ use microagent_journal::access::Rule;
 use tokio::time::Instant;
 
 use super::*;
+use crate::flows::Direction;
 use crate::mediator::new_flow;
 use crate::metered::Metered;
 use crate::policy::Caps;
@@ -52,4 +53,22 @@ async fn both_directions_share_a_flows_rate() {
     tokio::try_join!(reader.read_exact(&mut room), writer.write_all(&[0; 5000])).unwrap();
     let expected = Duration::from_millis(9_600)..=Duration::from_secs(10);
     assert!(expected.contains(&began.elapsed()), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_caps_are_256_connections_100_mib_a_second_and_50_gib() {
+    let mut rig = Rig::with(loopback());
+    let admit = || rig.mediator.flows.admit_brokered(new_flow(Protocol::Tcp, None, None));
+    let passes: Vec<_> = (0..256).map(|_| admit().unwrap()).collect();
+    assert!(admit().is_err());
+    assert_eq!(rig.denial().await.rule, Rule::MaxConnections);
+
+    // A flow may be a tenth of a second ahead.
+    let resumption = passes[0].count(Direction::Out, 1000 << 20).unwrap();
+    assert_eq!(resumption - Instant::now(), Duration::from_millis(9_900));
+
+    let left = (50 << 30) - (1000 << 20);
+    passes[0].afford(left).unwrap();
+    assert!(passes[0].afford(left + 1).is_err());
+    assert_eq!(rig.denial().await.rule, Rule::MaxTotalBytes);
 }

@@ -4,10 +4,11 @@
 mod caps;
 mod hostile;
 mod proxied;
+mod published;
 mod serving;
 mod tcp;
 mod tripwires;
-mod udp;
+pub mod udp;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -36,8 +37,8 @@ impl Guest for TcpStream {
     }
 }
 
-struct Rig {
-    mediator: Mediator,
+pub struct Rig {
+    pub mediator: Mediator,
     records: UnboundedReceiver<Access>,
 }
 
@@ -52,7 +53,7 @@ impl Rig {
         Self { mediator, records }
     }
 
-    fn with(policy: Policy) -> Self {
+    pub fn with(policy: Policy) -> Self {
         Self::new(policy, &HostNetwork::default())
     }
 
@@ -96,7 +97,7 @@ impl Rig {
     }
 }
 
-fn loopback() -> Policy {
+pub fn loopback() -> Policy {
     allowing(&["127.0.0.1"])
 }
 

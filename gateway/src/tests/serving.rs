@@ -5,10 +5,12 @@ use std::os::unix::net::UnixStream;
 use microagent_jailer::Enforcement;
 use microagent_journal::Trigger;
 use microagent_journal::access::{Rule, Signal};
+use microagent_wire::network::{DNS_PORT, GATEWAY_MAC, GATEWAY_V4, GUEST_MAC, GUEST_V4};
 
 use super::*;
 use crate::ledger::testing::Supervisor;
 use crate::plan::{Plan, Published};
+use crate::policy::Caps;
 use crate::socket::asynchronous;
 use crate::testing::wire;
 use crate::{Error, serve, tripwire};
@@ -24,8 +26,16 @@ struct Run {
 const SECOND_DENIAL: Trigger = Trigger::DeniedEgress { limit: 2 };
 
 async fn start() -> Run {
+    start_with(loopback(), [Trigger::EgressBytes { limit: 100 }, SECOND_DENIAL]).await
+}
+
+async fn start_uncapped() -> Run {
+    start_with(Policy { caps: Caps { connections: 0, ..Caps::default() }, ..loopback() }, []).await
+}
+
+async fn start_with(policy: Policy, triggers: impl IntoIterator<Item = Trigger>) -> Run {
     let (keeper, alarms) = UnixStream::pair().unwrap();
-    let wires = [Trigger::EgressBytes { limit: 100 }, SECOND_DENIAL].map(wire).into();
+    let wires = triggers.into_iter().map(wire).collect();
     let [(frames, guest), (ledger, supervisor)] = [(); 2].map(|()| UnixStream::pair().unwrap());
     let (listener, published) = listen().await;
     let gateway = tokio::spawn(serve(Plan {
@@ -33,7 +43,7 @@ async fn start() -> Run {
         time_scale: TimeScale::default(),
         frames,
         ledger,
-        policy: Some(loopback()),
+        policy: Some(policy),
         host: HostNetwork::default(),
         published: vec![Published { listener: listener.into_std().unwrap(), guest_port: 80 }],
         credentials: Default::default(),
@@ -57,6 +67,15 @@ impl Run {
         self.supervisor.acknowledge().await;
         self.frames.read_u32().await.unwrap();
         visitor
+    }
+
+    /// Acknowledges nothing, so every flow so far goes on waiting, and none is dialled.
+    async fn next_denial(&mut self) -> (Rule, Protocol, Option<SocketAddr>) {
+        loop {
+            if let Access::Deny(denial) = self.supervisor.receive().await.unwrap() {
+                return (denial.rule, denial.flow.protocol, denial.flow.dst);
+            }
+        }
     }
 
     /// Returns once the visitor is cut off, with four records that await their acknowledgement.
@@ -142,6 +161,52 @@ async fn a_severance_cuts_each_flow_on_the_record() {
     assert_eq!(closure.error.unwrap(), "the workspace was quarantined");
     run.supervisor.acknowledge().await;
     run.gateway.await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn whatever_the_caps_flows_and_lookups_past_8192_are_denied() {
+    const QUERY: &[u8] = b"\0\x01\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01";
+    let (mut run, (_listener, tcp_server)) = (start_uncapped().await, listen().await);
+    let servers = [udp::server().await, udp::server().await];
+    let [within, past] = servers.each_ref().map(|(_, datagram)| datagram.destination);
+    for port in 1..=8192 {
+        let to = if port <= 1000 { (GATEWAY_V4, DNS_PORT).into() } else { within };
+        send_frame(&mut run.frames, &datagram(port, to, QUERY)).await;
+    }
+    send_frame(&mut run.frames, &datagram(1, past, b"")).await;
+    send_frame(&mut run.frames, &syn(1, tcp_server)).await;
+    assert_eq!(run.next_denial().await, (Rule::MaxConnections, Protocol::Udp, Some(past)));
+    assert_eq!(run.next_denial().await, (Rule::MaxConnections, Protocol::Tcp, Some(tcp_server)));
+}
+
+#[tokio::test]
+async fn whatever_the_caps_an_unanswered_connection_past_1024_is_denied() {
+    let mut run = start_uncapped().await;
+    let [(_first, within), (_second, past)] = [listen().await, listen().await];
+    for port in 1..=1024 {
+        send_frame(&mut run.frames, &syn(port, within)).await;
+    }
+    send_frame(&mut run.frames, &syn(1, past)).await;
+    assert_eq!(run.next_denial().await, (Rule::MaxConnections, Protocol::Tcp, Some(past)));
+}
+
+fn syn(port: u16, to: SocketAddr) -> Vec<u8> {
+    frame(6, port, to, b"\0\0\0\x01\0\0\0\0\x50\x02\xff\xff\0\0\0\0")
+}
+
+fn datagram(port: u16, to: SocketAddr, payload: &[u8]) -> Vec<u8> {
+    let length = u16::try_from(8 + payload.len()).unwrap().to_be_bytes();
+    frame(17, port, to, &[&length[..], &[0, 0], payload].concat())
+}
+
+/// `rest` follows the two ports. There are no checksums, as the stack verifies none.
+fn frame(protocol: u8, port: u16, to: SocketAddr, rest: &[u8]) -> Vec<u8> {
+    let IpAddr::V4(far) = to.ip() else { panic!("{to} is not of IPv4") };
+    let [high, low] = u16::try_from(24 + rest.len()).unwrap().to_be_bytes();
+    let ethernet = [&GATEWAY_MAC[..], &GUEST_MAC, &[8, 0]].concat();
+    let ip = [[0x45, 0, high, low], [0; 4], [64, protocol, 0, 0], GUEST_V4.octets(), far.octets()];
+    let ports = [port, to.port()].map(u16::to_be_bytes);
+    [&ethernet, ip.as_flattened(), ports.as_flattened(), rest].concat()
 }
 
 async fn send_frame(frames: &mut tokio::net::UnixStream, frame: &[u8]) {

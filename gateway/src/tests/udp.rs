@@ -1,3 +1,5 @@
+use std::iter::repeat_n;
+
 use microagent_journal::access::Rule;
 use microagent_netstack::Datagram;
 use tokio::net::UdpSocket;
@@ -66,4 +68,36 @@ async fn each_denied_datagram_is_refused_and_recorded() {
         assert_eq!(rig.denial().await.rule, Rule::Inside);
     }
     assert!(server.into_std().unwrap().recv(&mut [0]).is_err());
+}
+
+/// Hands over a datagram of each size from each port while no flow runs, and then runs them.
+/// Returns the bytes that each flow sent.
+async fn burst(datagrams: impl Iterator<Item = (u16, usize)>) -> Vec<u64> {
+    let (mut rig, mut udp) = (Rig::with(loopback()), Udp::new());
+    let ((_server, mut datagram), (link, _answers)) = (server().await, unbounded_channel());
+    let mut flows = Vec::new();
+    for (port, size) in datagrams {
+        datagram.source.set_port(port);
+        datagram.payload = vec![0; size];
+        flows.extend(udp.take(&rig.mediator, link.clone(), datagram.clone()));
+    }
+    drop(udp);
+    let mut sent = Vec::new();
+    for flow in flows {
+        flow.await;
+        rig.allow().await;
+        sent.push(rig.closure().await.bytes_out);
+    }
+    sent
+}
+
+#[tokio::test]
+async fn datagrams_that_wait_are_lost_past_256_of_one_flow() {
+    assert_eq!(burst(repeat_n((1, 1), 257).chain([(2, 1)])).await, [256, 1]);
+}
+
+#[tokio::test]
+async fn datagrams_that_wait_are_lost_past_8_mib_in_all() {
+    let filling = (1..=4).flat_map(|port| repeat_n((port, 16 << 10), 128));
+    assert_eq!(burst(filling.chain([(1, 1), (5, 1)])).await, [2 << 20; 4]);
 }

@@ -11,7 +11,7 @@ use super::wire::{PIPE_BYTES, Wire, syn, tcp, udp};
 use super::{FAR_V4, settle};
 use crate::outbox::FULL_BYTES;
 use crate::switchboard::MAX_ORPHANS;
-use crate::{Arrival, MAX_CONNECTIONS, MAX_KNOCKS, Reason, Stack};
+use crate::{Arrival, Reason, Stack};
 
 const LONG: Duration = Duration::from_secs(600);
 
@@ -22,10 +22,10 @@ async fn assert_is_turned_away(wire: &mut Wire, stack: &mut Stack) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn knocks_are_bounded() {
+async fn a_knock_past_1024_is_turned_away() {
     let (mut wire, mut stack) = Wire::attach();
     let mut knocks = Vec::new();
-    for port in (1..).take(MAX_KNOCKS) {
+    for port in (1..).take(1024) {
         wire.send(&tcp(FAR_V4.ip(), &syn(port, FAR_V4))).await;
         knocks.push(stack.knock().await);
     }
@@ -33,10 +33,10 @@ async fn knocks_are_bounded() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn connections_are_bounded() {
+async fn a_connection_past_2048_is_turned_away() {
     let (mut wire, mut stack) = Wire::attach();
     let mut streams = Vec::new();
-    for port in (1..).take(MAX_CONNECTIONS) {
+    for port in (1..).take(2048) {
         streams.push(wire.open(&mut stack, port, FAR_V4).await);
     }
     assert_is_turned_away(&mut wire, &mut stack).await;

@@ -17,16 +17,6 @@ fn stage() -> (Stage, End) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_head_that_is_too_large_is_refused() {
-    for fields in [format!("X: {}\r\n", "a".repeat(65 << 10)), "X: a\r\n".repeat(201)] {
-        let (stage, mut guest) = stage();
-        let _ = guest.0.write_all(format!("GET / HTTP/1.1\r\n{fields}\r\n").as_bytes()).await;
-        assert_eq!(guest.message().await.status(), 431);
-        assert!(stage.dials.is_empty());
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_long_method_does_not_make_a_long_record() {
     let (stage, mut guest) = stage();
     guest.say(&format!("{} / HTTP/1.1", "M".repeat(30_000)), "").await;

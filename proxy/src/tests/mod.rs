@@ -5,6 +5,7 @@ mod forward;
 mod grant;
 mod hostile;
 mod interception;
+mod limits;
 mod placeholder;
 mod redaction;
 mod semantic;

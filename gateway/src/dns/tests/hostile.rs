@@ -5,11 +5,11 @@ use microagent_journal::access::Access;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use super::mock::{Mock, address, alias, record, reply};
 use super::{Gateway, addresses, locked_to, query};
 use crate::dns::absolute;
+use crate::testing::seeded;
 
 type Damage = (Vec<(Index, u8)>, Option<Index>);
 
@@ -32,7 +32,7 @@ fn damaged(message: &Message, (changes, cut): &Damage) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn every_query_is_judged_and_none_slips_past_a_locked_allowlist(damages in vec(damage(), 20)) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hickory_proto::op::{Message, MessageType, ResponseCode};
 use hickory_proto::rr::RecordType;
 use microagent_journal::TimeScale;
+use tokio::net::UdpSocket;
 use tokio::time::Instant;
 
 use super::mock::{Mock, address, alias, many_addresses, reply};
@@ -119,4 +120,35 @@ async fn silence_ends_at_the_scaled_deadline() {
     let began = Instant::now();
     assert!(matches!(resolver.lookup("a.test").await, Err(LookupError::TimedOut)));
     assert_eq!(began.elapsed(), Duration::from_secs(40));
+}
+
+#[tokio::test]
+async fn a_lookup_past_64_waits_until_another_has_its_answer() {
+    let server = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let host = HostNetwork { resolvers: vec![server.local_addr().unwrap()], ..Default::default() };
+    // So patient that no query is sent twice.
+    let [busy, idle] = [(); 2].map(|()| Resolver::new(&host, TimeScale(NonZeroU16::MAX)));
+    let find = |resolver: &Resolver, name: &'static str| {
+        let resolver = resolver.clone();
+        tokio::spawn(async move { resolver.find(name, RecordType::A).await });
+    };
+    let expect = async |name| {
+        let mut bytes = [0; 512];
+        let (length, asker) = server.recv_from(&mut bytes).await.unwrap();
+        let query = Message::from_vec(&bytes[..length]).unwrap();
+        assert_eq!(query.queries[0].name, absolute(name).unwrap());
+        (query, asker)
+    };
+    (0..64).for_each(|_| find(&busy, "early.test"));
+    find(&busy, "late.test");
+    let (query, asker) = expect("early.test").await;
+    for _ in 1..64 {
+        expect("early.test").await;
+    }
+    // A query that had left would arrive before this one.
+    find(&idle, "other.test");
+    expect("other.test").await;
+
+    server.send_to(&reply(&query, Vec::new()).to_vec().unwrap(), asker).await.unwrap();
+    expect("late.test").await;
 }

@@ -194,6 +194,18 @@ async fn a_connection_ends_when_it_idles_or_announces_too_much() {
 }
 
 #[tokio::test]
+async fn a_query_past_4096_bytes_is_denied() {
+    let mock = Mock::with(vec![address("a.test", "192.0.2.1")]).await;
+    let mut gateway = Gateway::new(open(), &mock.host());
+    let mut padded = query("a.test", RecordType::A).to_vec().unwrap();
+    padded.resize(4097, 0);
+    assert_eq!(gateway.service.answer(&padded).await, None);
+    assert_eq!(gateway.summaries().await, ["deny dns: unmediatable"]);
+    let reply = gateway.service.answer(&padded[..4096]).await.unwrap();
+    assert_eq!(addresses(&Message::from_vec(&reply).unwrap()), [ip("192.0.2.1")]);
+}
+
+#[tokio::test]
 async fn a_flood_is_denied_past_the_limit_and_each_allowed_query_has_an_end() {
     let mut gateway = Gateway::new(open(), &Mock::silent().await.host());
     let mut flood = JoinSet::new();
