@@ -1,13 +1,14 @@
 //! A jailed child, whose life is tied to its parent's.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::{io, process, ptr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::{io, process};
 
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getppid};
+use rustix::process::{PidfdFlags, pidfd_send_signal};
 
 use crate::Error;
 
@@ -24,9 +25,7 @@ impl Child {
 
     /// Does nothing to a child that has already ended.
     pub fn kill(&self) {
-        let (pidfd, info) = (self.0.as_raw_fd(), ptr::null::<libc::siginfo_t>());
-        // SAFETY: the call accepts a null `info`, and touches no other memory.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, libc::SIGKILL, info, 0) };
+        let _ = pidfd_send_signal(&self.0, rustix::process::Signal::KILL);
     }
 
     /// Waits for the child to end. It may be called again, with the same answer.
@@ -65,9 +64,6 @@ pub(crate) fn die_with(parent: Pid) -> io::Result<()> {
 }
 
 pub(crate) fn pidfd_open(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call touches no memory.
-    let pidfd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
-    let pidfd = RawFd::try_from(pidfd).map_err(io::Error::other)?;
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(pidfd) })
+    let pid = rustix::process::Pid::from_raw(pid.cast_signed()).ok_or(Errno::ESRCH)?;
+    Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
 }

@@ -136,6 +136,8 @@ pub const DUTIES: &[Attempt] = &[
     ("map its template", |t| sys!(SYS_mmap, 0, 4096, PROT_READ, MAP_PRIVATE, t.template).is_some()),
     ("reserve a mebibyte", |_| reserve(1 << 20)),
     ("reserve a gibibyte", |_| reserve(1 << 30)),
+    ("hold 1,024 descriptors", |t| hold(t, 1024)),
+    ("hold 1,025 descriptors", |t| hold(t, 1025)),
     ("learn whether a path exists", |t| sys!(SYS_access, &t.path(OTHER_FILE), F_OK).is_some()),
     ("append to its journal", |t| {
         write(t.journal.into()) && sys!(SYS_fdatasync, t.journal).is_some()
@@ -202,6 +204,13 @@ fn pread(file: c_int) -> bool {
 
 fn reserve(bytes: c_int) -> bool {
     sys!(SYS_mmap, 0, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1).is_some()
+}
+
+/// The kernel gives out the lowest number that is free.
+fn hold(targets: &Targets, count: c_long) -> bool {
+    let path = targets.in_run("x");
+    create(&path, 0o600);
+    std::iter::from_fn(|| open(&path, O_RDONLY)).any(|descriptor| descriptor + 1 == count)
 }
 
 fn write(file: c_long) -> bool {

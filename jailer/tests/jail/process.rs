@@ -31,6 +31,7 @@ pub const TESTS: &[Test] = tests![
     only_the_recorder_opens_files,
     a_thread_with_a_role_starts_no_other,
     a_supervisor_maps_nothing_executable,
+    a_supervisor_gets_1024_descriptors,
     a_sealed_supervisor_can_kill_qemu,
     qemu_dies_with_its_supervisor,
     a_gateway_keeps_the_hosts_network_and_hides_its_memory,
@@ -125,6 +126,14 @@ fn a_supervisor_maps_nothing_executable(fixture: Fixture) {
     for cell in Cell::JAILS {
         let expected = if cell == Cell::Qemu { Outcome::Succeeded } else { Outcome::Killed };
         assert_eq!(fixture.attempt(cell, Abi::Host, "map executable memory"), expected, "{cell:?}");
+    }
+}
+
+fn a_supervisor_gets_1024_descriptors(fixture: Fixture) {
+    for cell in [Cell::KvmSupervisor, Cell::QemuSupervisor] {
+        let attempt = |name| fixture.attempt(cell, Abi::Host, name);
+        assert_eq!(attempt("hold 1,024 descriptors"), Outcome::Succeeded, "{cell:?}");
+        assert_eq!(attempt("hold 1,025 descriptors"), Outcome::Refused, "{cell:?}");
     }
 }
 
