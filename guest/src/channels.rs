@@ -125,3 +125,18 @@ impl Sink {
         Some(PollFd::new(file.as_fd(), PollFlags::POLLOUT))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_output_is_read_only_as_far_as_its_credit() {
+        let mut source = Source::new(File::open("/dev/zero").unwrap());
+        let chunk = Flow::Data(vec![0; 32_000]);
+        assert!(std::iter::from_fn(|| source.read()).eq(vec![chunk.clone(); 8]));
+        assert!(source.interest().is_none());
+        source.grant(1);
+        assert!(std::iter::from_fn(|| source.read()).eq([chunk]));
+    }
+}

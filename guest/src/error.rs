@@ -56,3 +56,16 @@ impl<T, E: Into<io::Error>> Attempt<T> for std::result::Result<T, E> {
         self.map_err(|cause| Error::System { action: action.to_string(), cause: cause.into() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diagnosis_is_cut_after_2000_characters() {
+        for length in [2000, 2001, 1 << 20] {
+            let failure = StartFailure::from(Error::NotLaunched("é".repeat(length)));
+            assert_eq!(failure.diagnosis, "é".repeat(2000));
+        }
+    }
+}

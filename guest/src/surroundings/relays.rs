@@ -110,3 +110,44 @@ fn listen_for(owner: &Account, path: &Path) -> io::Result<OwnedFd> {
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     Ok(listener.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+
+    use super::*;
+
+    fn pump_until(relays: &mut Relays, connections: usize) {
+        while relays.connections.len() != connections {
+            poll(&mut relays.interests().collect::<Vec<_>>(), PollTimeout::NONE).unwrap();
+            relays.pump().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_client_past_256_waits_until_another_leaves() {
+        let [front, service] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [entrance, behind] = [&front, &service]
+            .map(|it| SocketAddrV4::new(Ipv4Addr::LOCALHOST, it.local_addr().unwrap().port()));
+        let listener = Listener { socket: front.into(), path: None, service: behind };
+        let mut relays = Relays { listeners: vec![listener], connections: Vec::new() };
+        let mut clients = Vec::new();
+        for count in 1..=256 {
+            clients.push(TcpStream::connect(entrance).unwrap());
+            pump_until(&mut relays, count);
+            // The service hangs up, and the client's half keeps the connection.
+            service.accept().unwrap();
+        }
+
+        let _waiting = TcpStream::connect(entrance).unwrap();
+        let arrival = PollFd::new(relays.listeners[0].socket.as_fd(), PollFlags::POLLIN);
+        poll(&mut [arrival], PollTimeout::NONE).unwrap();
+        relays.pump().unwrap();
+        assert_eq!(relays.connections.len(), 256);
+
+        clients.pop();
+        pump_until(&mut relays, 255);
+        pump_until(&mut relays, 256);
+        service.accept().unwrap();
+    }
+}
