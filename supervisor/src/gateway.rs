@@ -51,16 +51,9 @@ impl Gateway {
 
     /// Waits until it says that it is confined, which is before it reads a frame.
     pub fn await_ready(&self, patience: Duration) -> Result<GatewayProcess, Error> {
-        let timed = Timed { stream: self.stdout.try_clone()?, deadline: Instant::now() + patience };
-        let mut line = Vec::new();
-        match BufReader::new(timed.take(MAX_GREETING_BYTES)).read_until(b'\n', &mut line) {
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                Err(Error::GatewaySilent(patience))
-            }
-            _ => match serde_json::from_slice(&line) {
-                Ok(confinement) => Ok(GatewayProcess { pid: self.pid, confinement }),
-                Err(_) => Err(Error::GatewayFailed(self.kill().account)),
-            },
+        match serde_json::from_slice(&greeting(self.stdout.try_clone()?, patience)?) {
+            Ok(confinement) => Ok(GatewayProcess { pid: self.pid, confinement }),
+            Err(_) => Err(Error::GatewayFailed(self.kill().account)),
         }
     }
 
@@ -86,5 +79,32 @@ impl Gateway {
             words => format!("{words} ({how})"),
         };
         Exit { is_clean: matches!(status, Ok(WaitStatus::Exited(_, 0))), account }
+    }
+}
+
+/// The first line, or as much of it as came before the stream ended.
+fn greeting(stream: UnixStream, patience: Duration) -> Result<Vec<u8>, Error> {
+    let timed = Timed { stream, deadline: Instant::now() + patience };
+    let mut line = Vec::new();
+    match BufReader::new(timed.take(MAX_GREETING_BYTES)).read_until(b'\n', &mut line) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            Err(Error::GatewaySilent(patience))
+        }
+        _ => Ok(line),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_gateway_that_never_finishes_its_greeting_is_given_up_on() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.write_all(b"{").unwrap();
+        let heard = greeting(ours, Duration::from_millis(1));
+        assert!(matches!(heard, Err(Error::GatewaySilent(_))), "{heard:?}");
     }
 }

@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::io;
 use std::time::SystemTime;
 
-use microagent_wire::{Decoder, FreezeId, GuestMessage, HostMessage, Job, Message, encode};
+use microagent_wire::{
+    Decoder, Flow, FreezeId, FromTask, GuestMessage, HostMessage, Job, MAX_CHUNK, Message, encode,
+};
 use rustix::rand::{GetRandomFlags, getrandom};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -121,8 +123,15 @@ impl FromGuest {
     /// The next message, or `None` once the machine has ended. Cancelling it loses nothing.
     pub async fn receive(&mut self) -> Result<Option<GuestMessage>, Violation> {
         loop {
-            if let Some(message) = self.decoder.take()? {
-                return Ok(Some(message));
+            match self.decoder.take()? {
+                // Credit counts chunks, so it bounds bytes only if their size is bounded too.
+                Some(GuestMessage::Task(_, FromTask::Flow(_, Flow::Data(chunk))))
+                    if chunk.len() > MAX_CHUNK =>
+                {
+                    return Err(Violation::Overdraft);
+                }
+                Some(message) => return Ok(Some(message)),
+                None => {}
             }
             match self.reader.read(&mut self.buffer).await {
                 Ok(0) | Err(_) => return Ok(None),

@@ -64,6 +64,13 @@ pub enum Refusal {
 pub(crate) struct Caller(UnixStream);
 
 impl Caller {
+    /// A caller, and its own end of the socket.
+    #[cfg(test)]
+    pub(crate) fn pair() -> (Self, UnixStream) {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        (Self(ours), theirs)
+    }
+
     /// A caller that has stopped listening can read the journal instead.
     pub(crate) async fn answer(mut self, reply: Reply) -> UnixStream {
         if let Ok(line) = serde_json::to_string(&reply) {

@@ -44,3 +44,21 @@ impl Console {
         self.task.await?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_log_holds_its_first_256_and_its_last_64_kib() {
+        let (head, tail) = ("h".repeat(256 << 10), "t".repeat(64 << 10));
+        let marker = "\n[microagent: this log is full]\n[microagent: 1 bytes left out]\n";
+        for (middle, in_its_place) in [("", ""), ("m", marker)] {
+            let mut log = Vec::new();
+            serial::keep(format!("{head}{middle}{tail}").as_bytes(), &mut log, BOUNDS)
+                .await
+                .unwrap();
+            assert!(log == format!("{head}{in_its_place}{tail}").as_bytes());
+        }
+    }
+}

@@ -8,6 +8,8 @@ mod ledger;
 mod network;
 mod recorder;
 mod streams;
+#[cfg(test)]
+mod testing;
 mod verdict;
 
 use std::fs::File;

@@ -242,3 +242,22 @@ impl Stdin {
 fn to_workload(stream: Stream, flow: Flow) -> HostMessage {
     HostMessage::Task(TaskId::WORKLOAD, ToTask::Flow(stream, flow))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link;
+
+    #[tokio::test]
+    async fn each_stream_may_have_eight_chunks_in_flight() {
+        let (to_guest, _) = link::open(UnixStream::pair().unwrap().0);
+        let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        let (mut streams, _) = Streams::new(Outputs { stdout, stderr }, None, &to_guest).unwrap();
+        // Nothing is awaited, so the relays pass nothing on.
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let mut send = || streams.accept(stream, Flow::Data(vec![0; MAX_CHUNK]));
+            (0..8).for_each(|_| send().unwrap());
+            assert!(matches!(send(), Err(Violation::Overdraft)));
+        }
+    }
+}

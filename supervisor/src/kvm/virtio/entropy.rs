@@ -1,6 +1,6 @@
 //! The entropy device: random bytes from the host's kernel.
 
-use nix::errno::Errno;
+use rustix::rand::{GetRandomFlags, getrandom};
 use virtio_bindings::virtio_ids::VIRTIO_ID_RNG;
 
 use super::queue::{Handled, Queue};
@@ -25,9 +25,8 @@ impl Device for Entropy {
                 return Err(Fault::Driver);
             }
             let mut bytes = [0; PORTION];
-            // SAFETY: the pointer and the length describe `bytes`.
-            let count = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
-            let count = Errno::result(count).context("get random bytes")?.cast_unsigned();
+            let count =
+                getrandom(&mut bytes, GetRandomFlags::empty()).context("get random bytes")?;
             Ok(Handled::Done(chain.writable.write(&bytes[..count])))
         })?;
         Ok(turn.next())

@@ -1,15 +1,16 @@
 //! The run loop: hears the guest, obeys operators and keeps the deadlines.
 
+mod orders;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod waits;
 
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use microagent_jailer::Confinement;
-use microagent_journal::{
-    Entry, Event, GatewayProcess, Operation, Request, State, TimeScale, Transition,
-};
+use microagent_journal::{Entry, Event, GatewayProcess, Request, State, TimeScale};
 use microagent_wire::{FreezeId, FromTask, GuestMessage, HostMessage, Job, Outcome, TaskId};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -26,7 +27,7 @@ use crate::host::{BOOT_SECONDS, launcher_gone};
 use crate::link::{FromGuest, ToGuest};
 use crate::machine::Machine;
 use crate::plan::{Cue, Limits};
-use crate::requests::{Caller, Order, Refusal, Reply, Verb};
+use crate::requests::{Caller, Order};
 use crate::tasks::Tasks;
 
 /// How long a halted workload has to end by itself.
@@ -79,6 +80,8 @@ enum Stage {
     /// The launcher is running tasks before the workload.
     Staged,
     Launching,
+    /// It was told that its workload will never run, and can only agree.
+    CalledOff,
     Working,
     /// It has finished, and its output is still being passed on.
     Draining,
@@ -167,7 +170,7 @@ impl<'a> Conversation<'a> {
                     self.shut_down(Cause::Lease(lease.unwrap_or_default())).await?;
                 }
                 () = at(self.patience_ends) => return match self.stage {
-                    Stage::Booting | Stage::Preparing | Stage::Launching => Err(Error::BootTooSlow(self.terms.time_scale.seconds(BOOT_SECONDS))),
+                    Stage::Booting | Stage::Preparing | Stage::Launching | Stage::CalledOff => Err(Error::BootTooSlow(self.terms.time_scale.seconds(BOOT_SECONDS))),
                     _ => Ok(()),
                 },
             }
@@ -186,11 +189,10 @@ impl<'a> Conversation<'a> {
                 Stage::Working,
                 GuestMessage::Task(TaskId::WORKLOAD, FromTask::Flow(stream, flow)),
             ) => self.parties.streams.accept(stream, flow)?,
-            (Stage::Staged | Stage::Launching | Stage::Working, GuestMessage::Task(task, news))
-                if task != TaskId::WORKLOAD =>
-            {
-                self.parties.tasks.accept(task, news)?
-            }
+            (
+                Stage::Staged | Stage::Launching | Stage::CalledOff | Stage::Working,
+                GuestMessage::Task(task, news),
+            ) if task != TaskId::WORKLOAD => self.parties.tasks.accept(task, news)?,
             // Whoever asked has given up.
             (Stage::Working, GuestMessage::Frozen(_)) => {}
             // Once its workload has run, a guest cannot claim that it never did.
@@ -199,7 +201,7 @@ impl<'a> Conversation<'a> {
             }
             (Stage::Working, GuestMessage::Finished(outcome))
             | (
-                Stage::Preparing | Stage::Launching,
+                Stage::Preparing | Stage::Launching | Stage::CalledOff,
                 GuestMessage::Finished(outcome @ Outcome::NeverRan(_)),
             ) => {
                 self.stage = Stage::Draining;
@@ -224,7 +226,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn launch(&mut self, verdict: Result<(), String>) {
-        self.stage = Stage::Launching;
+        self.stage = if verdict.is_ok() { Stage::Launching } else { Stage::CalledOff };
         self.patience_ends = after(Some(self.terms.time_scale.seconds(BOOT_SECONDS)));
         self.parties.to_guest.tell(HostMessage::Launch(verdict));
     }
@@ -258,92 +260,6 @@ impl<'a> Conversation<'a> {
         self.patience_ends = after(Some(self.terms.time_scale.seconds(POWER_OFF_SECONDS)));
         self.parties.to_guest.tell(HostMessage::PowerOff);
         Ok(())
-    }
-
-    async fn obey(&mut self, Order { verb, request }: Order, caller: Caller) -> Result<(), Error> {
-        let reply = match (verb, self.stage) {
-            (Verb::Task(operation), _) => return self.admit(operation, &request, caller).await,
-            (Verb::Snapshot(operation), _) => {
-                return self.snapshot(operation, &request, caller).await;
-            }
-            (Verb::Record(operation), _) => {
-                self.record(Entry::operation(operation, &request)).await.map(Ok)?
-            }
-            (Verb::Launch(verdict), Stage::Staged) => {
-                self.launch(verdict);
-                Ok(())
-            }
-            (Verb::Launch(_) | Verb::Custody(_), _) => Err(Refusal::NotRunning(self.true_state())),
-            (Verb::Halt, Stage::Staged) => self.shut_down(Cause::Halt).await.map(Ok)?,
-            (Verb::Halt, _) => {
-                self.parties.streams.hurry();
-                self.change(Transition::BeginShutdown, request).await?
-            }
-            (Verb::EndUnhealthy(finding), _) => self.end_unhealthy(finding, request).await?,
-            (Verb::Pause, _) => self.change(Transition::Pause, request).await?,
-            (Verb::Resume, _) => self.change(Transition::Resume, request).await?,
-        };
-        caller.answer(reply).await;
-        Ok(())
-    }
-
-    /// A guest that has finished is on its way out, whatever has been recorded so far.
-    fn true_state(&self) -> State {
-        if matches!(self.stage, Stage::Draining | Stage::PoweringOff) {
-            State::Stopping
-        } else {
-            self.state
-        }
-    }
-
-    async fn admit(
-        &mut self,
-        operation: Option<Operation>,
-        request: &Request,
-        caller: Caller,
-    ) -> Result<(), Error> {
-        let room = match self.true_state() {
-            State::Starting | State::Running => self.parties.tasks.check_room(),
-            state => Err(Refusal::NotRunning(state)),
-        };
-        if room.is_err() {
-            caller.answer(room).await;
-            return Ok(());
-        }
-        if let Some(operation) = operation {
-            self.record(Entry::operation(operation, request)).await?;
-        }
-        self.parties.tasks.admit(caller).await;
-        Ok(())
-    }
-
-    async fn end_unhealthy(&mut self, finding: String, request: Request) -> Result<Reply, Error> {
-        if self.true_state() != State::Running {
-            return Ok(Err(Refusal::NotRunning(self.true_state())));
-        }
-        self.record(Entry::operation(Operation::EndUnhealthy { finding }, &request)).await?;
-        self.heard.request = request;
-        self.shut_down(Cause::Unhealthy).await.map(Ok)
-    }
-
-    async fn change(&mut self, transition: Transition, request: Request) -> Result<Reply, Error> {
-        match self.true_state().after(transition) {
-            Err(refused) => return Ok(Err(Refusal::Transition(refused))),
-            Ok(State::Paused) => {
-                self.parties.machine.pause()?;
-                self.paused_at = Some(Instant::now());
-                self.record(Entry::new(Event::Paused {}, "the vCPUs are frozen", &request)).await?;
-            }
-            Ok(State::Running) => {
-                self.record(Entry::new(Event::Resumed {}, "the vCPUs run again", &request)).await?;
-                self.thaw()?;
-            }
-            Ok(_) => {
-                self.heard.request = request;
-                self.shut_down(Cause::Halt).await?;
-            }
-        }
-        Ok(Ok(()))
     }
 
     fn thaw(&mut self) -> Result<(), Error> {

@@ -1,12 +1,10 @@
-use std::fs::File;
-
 use microagent_journal::agent::{AgentEvent, Harness, HookReceived};
-use microagent_journal::{Backend, Forwards, Initiator, Origin, Record, Subject, Writer};
+use microagent_journal::{Initiator, Origin, Record};
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::run::folder::Folder;
+use crate::run::testing::{recorder_in, records_in};
 
 struct Served {
     outcome: Result<(), Breach>,
@@ -18,18 +16,7 @@ struct Served {
 /// Plays a gateway that sends `submitted` and hangs up.
 async fn serve(submitted: String, cap: u64) -> Served {
     let folder = TempDir::new().unwrap();
-    let path = folder.path().join("journal");
-    let subject = Subject {
-        workspace: "w".into(),
-        backend: Backend::QemuTcg,
-        run_id: None,
-        correlation_id: Default::default(),
-        purpose: None,
-        caller_correlation_id: None,
-    };
-    let journal = Writer::create(File::create(&path).unwrap(), subject);
-    let run_folder = Arc::new(Folder(File::open(folder.path()).unwrap()));
-    let recorder = Recorder::unconfined(Records::new(journal, run_folder));
+    let recorder = recorder_in(folder.path());
     let opened_at = Timestamp::now();
     let ledger = Ledger {
         request: Request::new(Initiator::Supervisor, None),
@@ -47,7 +34,7 @@ async fn serve(submitted: String, cap: u64) -> Served {
         async move { submissions.write_all(submitted.as_bytes()).await },
         answers.read_to_end(&mut acknowledgements),
     );
-    let records = Forwards::new(File::open(path).unwrap()).map(Result::unwrap).collect();
+    let records = records_in(folder.path());
     Served { outcome, acknowledged: acknowledgements.len(), records, opened_at }
 }
 

@@ -75,6 +75,18 @@ fn bad_requests_fail_and_change_nothing() {
 }
 
 #[test]
+fn a_request_may_have_254_segments_of_64_kib() {
+    let (mut driver, _file) = start(1 << 30, Access::ReadWrite);
+    let offered = [VIRTIO_MMIO_QUEUE_NUM_MAX, VIRTIO_MMIO_CONFIG + 8, VIRTIO_MMIO_CONFIG + 12];
+    driver.set(VIRTIO_MMIO_QUEUE_SEL, 0);
+    assert_eq!(offered.map(|register| driver.get(register)), [256, 64 << 10, 254]);
+    let mut segments = [driver.writable(64 << 10); 254];
+    assert_eq!(request(&mut driver, VIRTIO_BLK_T_IN, 0, &segments), DONE);
+    segments[0] = driver.writable((64 << 10) + 512);
+    assert_eq!(request(&mut driver, VIRTIO_BLK_T_IN, 0, &segments), FAILED);
+}
+
+#[test]
 fn one_buffer_repeated_cannot_make_a_huge_request() {
     let (mut driver, _file) = start(1 << 30, Access::ReadWrite);
     let buffer = driver.writable(1 << 20);
