@@ -4,6 +4,7 @@
 
 mod action;
 mod braces;
+mod budget;
 mod effects;
 mod file;
 mod fuel;

@@ -1,5 +1,6 @@
 //! The file of rules.
 
+mod conditions;
 mod schema;
 
 use std::collections::HashMap;
@@ -7,11 +8,16 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use serde_saphyr::budget::BudgetBreach;
+
 use self::schema::Document;
 use crate::RuleSet;
+use crate::budget::Budget;
 use crate::yaml::{self, Section};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
+/// With every alias written out.
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
 const MAX_RULES: usize = 1000;
 const VERSION: u32 = 1;
 
@@ -23,6 +29,8 @@ pub enum RulesError {
     Io(#[from] io::Error),
     #[error("it is larger than {MAX_FILE_BYTES} bytes")]
     TooLarge,
+    #[error("with its aliases written out, it has more than {MAX_EXPANDED_BYTES} bytes of text")]
+    TooLargeExpanded,
     #[error("it is not text in UTF-8, or in UTF-16 with a byte order mark")]
     NotText,
     #[error("{0}")]
@@ -43,6 +51,9 @@ pub enum RulesError {
 
 impl From<serde_saphyr::Error> for RulesError {
     fn from(error: serde_saphyr::Error) -> Self {
+        if let Some(BudgetBreach::ScalarBytes { .. }) = error.budget_breach() {
+            return Self::TooLargeExpanded;
+        }
         match yaml::unknown_key(&error) {
             Some((line, key, Some(nearest))) => Self::UnknownKey { line, key, nearest },
             _ => Self::Yaml(yaml::explain(&error)),
@@ -78,7 +89,10 @@ impl RuleSet {
         if text.len() > MAX_FILE_BYTES {
             return Err(RulesError::TooLarge);
         }
-        let options = serde_saphyr::options! { reject_unsupported_tags: true };
+        let options = serde_saphyr::options! {
+            reject_unsupported_tags: true,
+            budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_EXPANDED_BYTES },
+        };
         let document: Option<Section<Document>> =
             serde_saphyr::from_str_with_options(text, options)?;
         let Document { version, rules } = document.ok_or(RulesError::NoRules)?.0;
@@ -89,10 +103,10 @@ impl RuleSet {
         if entries.len() > MAX_RULES {
             return Err(RulesError::TooManyRules);
         }
-        let (mut rules, mut lines) = (Vec::new(), HashMap::new());
+        let (mut rules, mut lines, mut budget) = (Vec::new(), HashMap::new(), Budget::default());
         for Section(entry) in entries {
             let line = entry.line();
-            let rule = entry.into_rule()?;
+            let rule = entry.into_rule(&mut budget)?;
             if let Some(first_line) = lines.insert(rule.id.to_ascii_lowercase(), line) {
                 return Err(RulesError::RepeatedId { line, first_line, id: rule.id });
             }

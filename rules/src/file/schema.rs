@@ -10,18 +10,17 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
+use super::conditions::{self, Conditions};
 use super::{RulesError, VERSION};
-use crate::fuel::Fuel;
-use crate::path::Folders;
-use crate::pattern::{Command, Content, Glob, Name, Pattern};
-use crate::yaml::{Parsed, Section, Texts, Whole};
-use crate::{Example, Rule, Semantic, marks};
+use crate::budget::Budget;
+use crate::pattern::Pattern;
+use crate::yaml::{Parsed, Section};
+use crate::{Example, Rule, Semantic};
 
 const MAX_ID_BYTES: usize = 100;
 const MAX_TITLE_BYTES: usize = 200;
 const MAX_PROSE_BYTES: usize = 4000;
-const MAX_PATTERN_BYTES: usize = 1000;
-const MAX_LIST_LENGTH: usize = 100;
+const MAX_EXAMPLES: usize = 100;
 
 #[derive(Deserialize)]
 pub struct Document {
@@ -43,22 +42,12 @@ pub struct Entry {
 }
 
 /// Tells a key without a value from an absent one: to ignore it would widen the rule.
-type Given<T> = Option<Spanned<Option<T>>>;
+pub type Given<T> = Option<Spanned<Option<T>>>;
 
-fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<Given<T>, D::Error> {
+pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Given<T>, D::Error> {
     Spanned::deserialize(input).map(Some)
-}
-
-#[derive(Default, Deserialize)]
-struct Conditions {
-    #[serde(default, deserialize_with = "given")]
-    tool: Given<Whole<Texts>>,
-    #[serde(default, deserialize_with = "given")]
-    command: Given<Whole<Texts>>,
-    #[serde(default, deserialize_with = "given")]
-    path: Given<Whole<Texts>>,
-    #[serde(default, deserialize_with = "given")]
-    content: Given<Whole<Texts>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,24 +57,24 @@ struct Meaning {
 }
 
 /// Something wrong, and its line.
-type Problem = (u64, String);
+pub type Problem = (u64, String);
 
 impl Entry {
     pub fn line(&self) -> u64 {
         self.id.referenced.line()
     }
 
-    pub fn into_rule(self) -> Result<Rule, RulesError> {
+    pub fn into_rule(self, budget: &mut Budget) -> Result<Rule, RulesError> {
         let id = self.id.value.trim().to_owned();
         let shown = id.chars().take(MAX_ID_BYTES).collect();
-        self.validate(id).map_err(|(line, problem)| RulesError::InvalidRule {
+        self.validate(id, budget).map_err(|(line, problem)| RulesError::InvalidRule {
             line,
             id: shown,
             problem,
         })
     }
 
-    fn validate(self, id: String) -> Result<Rule, Problem> {
+    fn validate(self, id: String, budget: &mut Budget) -> Result<Rule, Problem> {
         let line = self.line();
         let is_allowed = |it: char| it.is_alphanumeric() || "/._-:".contains(it);
         if id.is_empty() || id.len() > MAX_ID_BYTES || !id.chars().all(is_allowed) {
@@ -102,7 +91,8 @@ impl Entry {
         if self.conditions.is_none() && self.semantic.is_none() {
             return Err((line, "it needs `match`, `semantic` or both".into()));
         }
-        let pattern = self.conditions.map(pattern).transpose()?.unwrap_or_default();
+        let pattern = self.conditions.map(|given| conditions::pattern(given, budget));
+        let pattern = pattern.transpose()?.unwrap_or_default();
         let semantic = self.semantic.map(semantic).transpose()?;
 
         // Records name rules by this, so its form must never change within a version.
@@ -132,97 +122,14 @@ fn prose(text: Option<Spanned<String>>, key: &str, max: usize) -> Result<Option<
     }
 }
 
-fn pattern(given: Spanned<Option<Section<Conditions>>>) -> Result<Pattern, Problem> {
-    let Conditions { tool, command, path, content } = given.value.unwrap_or_default().0;
-    if [&tool, &command, &path, &content].iter().all(|condition| condition.is_none()) {
-        let problem = "`match` is empty; give it `tool`, `command`, `path` or `content`";
-        return Err((given.referenced.line(), problem.into()));
-    }
-    let mut pattern = Pattern {
-        tools: list(tool, "tool", valid_tool)?,
-        commands: list(command, "command", |text| {
-            Command::parse(text.trim())?;
-            Ok(text.split_whitespace().collect::<Vec<_>>().join(" "))
-        })?,
-        paths: list(path, "path", |text| {
-            Glob::parse(text.trim(), &Folders::new("/"), &Fuel::new(1 << 20))?;
-            Ok(text.trim().to_owned())
-        })?,
-        // The end of a line comes with YAML's `|`, and is not meant.
-        contents: list(content, "content", |text| {
-            Content::new(text.trim_end_matches('\n').into())
-        })?,
-    };
-    for texts in [&mut pattern.tools, &mut pattern.commands, &mut pattern.paths] {
-        texts.sort();
-        texts.dedup();
-    }
-    pattern.contents.sort_by(|one, other| one.text.cmp(&other.text));
-    pattern.contents.dedup_by(|one, other| one.text == other.text);
-    Ok(pattern)
-}
-
-fn valid_tool(text: &str) -> Result<String, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.:*?".contains(it);
-    if !text.chars().all(is_allowed) || text.contains(".*") {
-        return Err("is not a name or a glob; for several, write a list, as [Edit, Write]".into());
-    }
-    Name::parse(&text)?;
-    Ok(text)
-}
-
-fn list<T>(
-    given: Given<Whole<Texts>>,
-    key: &str,
-    validate: impl Fn(&str) -> Result<T, String>,
-) -> Result<Vec<T>, Problem> {
-    let Some(Spanned { value, referenced, .. }) = given else { return Ok(Vec::new()) };
-    let line = referenced.line();
-    let texts = value.map(|texts| texts.0.into_vec()).unwrap_or_default();
-    if texts.is_empty() || texts.iter().any(|text| text.trim().is_empty()) {
-        return Err((
-            line,
-            format!("`{key}` is empty; a value such as \">\" or \"~\" needs quotes"),
-        ));
-    }
-    if texts.len() > MAX_LIST_LENGTH {
-        return Err((line, format!("`{key}` has more than {MAX_LIST_LENGTH} entries")));
-    }
-    let checked = texts.iter().map(|text| match text {
-        _ if text.len() > MAX_PATTERN_BYTES => {
-            Err(format!("a `{key}` is longer than {MAX_PATTERN_BYTES} bytes"))
-        }
-        _ if !marks::is_literal(text) => Err(format!("a `{key}` has a Unicode noncharacter")),
-        _ if is_typeset(text, key) => Err(format!(
-            "the {key} `{text}` has a curly quote, a long dash or an odd space, and would not \
-             match; type the plain character"
-        )),
-        _ if key != "content" && text.trim().contains('\n') => {
-            Err(format!("a `{key}` has several lines; write a list"))
-        }
-        _ => validate(text).map_err(|problem| format!("the {key} `{text}` {problem}")),
-    });
-    checked.collect::<Result<_, _>>().map_err(|problem| (line, problem))
-}
-
-/// Whether it seems to have been through a word processor.
-fn is_typeset(text: &str, key: &str) -> bool {
-    let is_quoted = text.starts_with(['‘', '“']) && text.ends_with(['’', '”']);
-    is_quoted
-        || key == "command" && text.contains(['–', '—', '‘', '’', '“', '”'])
-        || key != "content" && text.contains('\u{200b}')
-        || key != "command" && text.contains('\u{a0}')
-}
-
 fn semantic(given: Spanned<Option<Section<Meaning>>>) -> Result<Semantic, Problem> {
     let line = given.referenced.line();
     let Meaning { description, examples } = given.value.unwrap_or_default().0;
     let description = prose(description, "description", MAX_PROSE_BYTES)?;
     let description = description.ok_or((line, "`semantic` needs a `description`".into()))?;
     let examples = examples.map(|examples| examples.0).unwrap_or_default();
-    if examples.len() > MAX_LIST_LENGTH {
-        return Err((line, format!("it has more than {MAX_LIST_LENGTH} examples")));
+    if examples.len() > MAX_EXAMPLES {
+        return Err((line, format!("it has more than {MAX_EXAMPLES} examples")));
     }
     if examples.iter().any(|it| it.text.is_empty() || it.text.len() > MAX_PROSE_BYTES) {
         return Err((line, format!("an example is empty or longer than {MAX_PROSE_BYTES} bytes")));

@@ -3,10 +3,15 @@
 use std::sync::OnceLock;
 
 use microagent_journal::agent::Coverage;
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::Regex;
+use regex_syntax::ast::{self, Ast};
+use regex_syntax::hir::Hir;
 use regex_syntax::hir::literal::Extractor;
+use regex_syntax::hir::translate::TranslatorBuilder;
 use serde::{Deserialize, Serialize};
 
+use super::folding::folded_characters;
+use crate::budget::{Budget, Cost};
 use crate::effects::Edit;
 use crate::fuel::{Fuel, Result, Unreadable};
 
@@ -31,17 +36,17 @@ pub struct Hit {
 }
 
 impl Content {
-    pub fn new(text: String) -> Result<Self, String> {
+    pub fn new(text: String, budget: &mut Budget) -> Result<Self, String> {
         if text.contains('\u{8}') {
             return Err("has a backspace; put \\b in single quotes".into());
         }
-        let parsed = regex_syntax::parse(&text).map_err(|error| match error {
-            regex_syntax::Error::Parse(error) => format!("is no regex: {}", error.kind()),
-            regex_syntax::Error::Translate(error) => format!("is no regex: {}", error.kind()),
-            _ => "is no regex".into(),
-        })?;
-        compile(&text).map_err(|_| "is too large a regex; lower its counts of repetition")?;
-        let prefixes = Extractor::new().limit_total(32).extract(&parsed);
+        budget.spend(Cost::Regexes, 1)?;
+        budget.spend(Cost::RegexBytes, text.len())?;
+        let syntax = parse(&text)?;
+        budget.spend(Cost::FoldedCharacters, folded_characters(&syntax))?;
+        let meaning = translate(&text, &syntax)?;
+        budget.spend(Cost::CompiledBytes, compile(&meaning)?.memory_usage())?;
+        let prefixes = Extractor::new().limit_total(32).extract(&meaning);
         // A prefix may end within a character.
         let whole =
             |bytes: &[u8]| bytes.utf8_chunks().next().map_or("", |it| it.valid()).to_owned();
@@ -58,13 +63,26 @@ impl Content {
             return Ok(0);
         }
         fuel.spend(hunk.len())?;
-        let regex = self.compiled.get_or_init(|| compile(&self.text).ok());
+        let regex = self.compiled.get_or_init(|| {
+            parse(&self.text).and_then(|syntax| compile(&translate(&self.text, &syntax)?)).ok()
+        });
         Ok(regex.as_ref().ok_or(Unreadable)?.find_iter(hunk).take(MAX_COUNT).count())
     }
 }
 
-fn compile(text: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(MAX_COMPILED_BYTES).build()
+fn parse(text: &str) -> Result<Ast, String> {
+    ast::parse::Parser::new().parse(text).map_err(|error| format!("is no regex: {}", error.kind()))
+}
+
+fn translate(text: &str, syntax: &Ast) -> Result<Hir, String> {
+    let mut translator = TranslatorBuilder::new().multi_line(true).crlf(true).build();
+    translator.translate(text, syntax).map_err(|error| format!("is no regex: {}", error.kind()))
+}
+
+fn compile(meaning: &Hir) -> Result<Regex, String> {
+    let config = Regex::config().nfa_size_limit(Some(MAX_COMPILED_BYTES));
+    let compiled = Regex::builder().configure(config).build_from_hir(meaning);
+    compiled.map_err(|_| "is too large a regex; lower its counts of repetition".into())
 }
 
 pub fn find(contents: &[Content], edit: &Edit, fuel: &Fuel) -> Result<Option<Hit>> {

@@ -2,6 +2,7 @@
 
 mod command;
 mod content;
+mod folding;
 mod glob;
 mod name;
 

@@ -4,6 +4,7 @@
 
 mod file;
 mod hostile;
+mod limits;
 mod shell;
 mod tools;
 

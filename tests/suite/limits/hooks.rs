@@ -33,6 +33,45 @@ fn rules() {
     );
 }
 
+/// A file of `rules` rules, each with 100 of this entry, in which `%g` is a number.
+fn patterns(rules: usize, key: &str, entry: &str) -> String {
+    format!(
+        r#"list=$(many 100 '"{entry}"' ,); echo rules: > f
+        for n in $(seq {rules}); do echo "- {{id: r$n, action: warn, match: {{{key}: [$list]}}}}"; done >> f"#
+    )
+}
+
+#[test]
+fn the_patterns_of_a_file_together() {
+    let check = |rules, key, entry| patterns(rules, key, entry) + "; microagent rules check f";
+    assert_refused(
+        &Host::new(),
+        1,
+        &[
+            (&check(1000, "content", "a%g"), "limit of 5000 regexes"),
+            (&check(300, "content", "[a-z]{1000}{40}%g"), "bytes of compiled regexes"),
+            (&check(300, "content", "(?i)[[:^digit:]a]%g"), "classes that ignore case"),
+            (&check(300, "path", "{,}{,}{,}{,}{,}{,}%g"), "bytes of globs"),
+        ],
+    );
+}
+
+#[test]
+fn stored_rules_that_are_past_a_limit_refuse_only_a_start() {
+    let host = Host::sharing(&["images"]);
+    capped(&host, "echo 'rules: []' > f; create --rules f").exited(0);
+    capped(&host, &patterns(51, "content", "a%g")).exited(0);
+    let path = host.folder_of("w").join("workspace.json");
+    let mut manifest: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    manifest["rules"]["text"] = fs::read_to_string(host.scratch().join("f")).unwrap().into();
+    fs::write(path, manifest.to_string()).unwrap();
+
+    assert_says(&capped(&host, "microagent start w"), 1, "limit of 5000 regexes");
+    for verb in ["status w", "list", "events w", "events w --verify", "delete w --yes"] {
+        capped(&host, &format!("microagent {verb}")).exited(0);
+    }
+}
+
 /// Asks the starter rules about a harmless call with one field replaced.
 fn ask(key: &str, value: Value) -> Finished {
     let host = Host::new();
