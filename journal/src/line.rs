@@ -25,10 +25,15 @@ pub fn seal(record: &mut Record) -> Result<Vec<u8>, Error> {
     };
     record.hash = hash_of(&serialize(record)?);
     let line = serialize(record)?;
-    if line.len() > MAX_LINE_BYTES || !is_modest_json(&line) {
+    if !is_within_limits(&line) {
         return Err(Error::RecordTooLarge(line.len()));
     }
     Ok(line)
+}
+
+/// The same for the writer and every reader, whatever a reader's buffer happens to hold.
+fn is_within_limits(line: &[u8]) -> bool {
+    line.len() <= MAX_LINE_BYTES && is_modest_json(line)
 }
 
 /// Hashes the stored bytes, so that no change in how records are serialised can break old chains.
@@ -46,7 +51,7 @@ pub fn parse(line: &[u8], offset: u64) -> Result<Record, Error> {
     struct Versioned {
         version: u32,
     }
-    match is_modest_json(line).then(|| serde_json::from_slice::<Record>(line)) {
+    match is_within_limits(line).then(|| serde_json::from_slice::<Record>(line)) {
         Some(Ok(record)) if record.version == VERSION => Ok(record),
         _ => Err(match serde_json::from_slice(line) {
             Ok(Versioned { version }) if version > VERSION => Error::NewerVersion(version),

@@ -1,3 +1,6 @@
+mod limits;
+mod links;
+
 use std::fs::{self, File};
 
 use proptest::prelude::*;
@@ -229,5 +232,3 @@ fn rows_of_operations_are_leapt_over_unread() {
     let read: Result<Vec<_>, _> = Backwards::new(&file).unwrap().without_operations().collect();
     assert_eq!(read.unwrap(), others);
 }
-
-mod links;
