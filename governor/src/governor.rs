@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
 use crate::hook::Report;
+use crate::judge::milliseconds;
 use crate::text::{beginning, describe};
 use crate::{Fault, Hook, Judge, Memory, Operators, Recorder, answer};
 
@@ -153,7 +154,7 @@ impl Chain {
     }
 
     pub fn elapsed_ms(&self) -> u64 {
-        self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
+        milliseconds(self.began.elapsed())
     }
 
     pub fn traced(&self, message: &str) -> String {

@@ -1,3 +1,5 @@
+mod limits;
+
 use std::future::pending;
 use std::sync::Mutex;
 

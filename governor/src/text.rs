@@ -11,8 +11,8 @@ pub fn beginning(text: &str, max_bytes: usize) -> &str {
 
 /// Short, and with nothing for a terminal to act on.
 pub fn message(text: &str) -> String {
-    let kept = beginning(text, MAX_MESSAGE_BYTES);
-    let ellipsis = if kept.len() < text.len() { "…" } else { "" };
+    let ellipsis = if text.len() > MAX_MESSAGE_BYTES { "…" } else { "" };
+    let kept = beginning(text, MAX_MESSAGE_BYTES - ellipsis.len());
     kept.replace(|it: char| it.is_control() && it != '\n', " ") + ellipsis
 }
 

@@ -266,6 +266,19 @@ async fn padding_does_not_pass() {
 }
 
 #[tokio::test]
+async fn a_judge_is_shown_32_kib_of_input_and_may_answer_64_kib() {
+    let with_input = |bytes: usize| Trial { input: json!("x".repeat(bytes - 2)), ..Trial::new() };
+    let with_answer = |bytes: usize| {
+        let pass = completion(r#"{"reason": "", "violated_rule_ids": []}"#, "stop");
+        Server::sending("200 OK", &(" ".repeat(bytes - pass.len()) + &pass))
+    };
+    let (input, answer) = (32 << 10, 64 << 10);
+    assert_eq!(with_input(input).before(&with_answer(answer)).await.status, EvaluationStatus::Pass);
+    assert_error(&with_input(input + 1).before(&with_answer(answer)).await, Incomplete);
+    assert_error(&with_input(input).before(&with_answer(answer + 1)).await, InvalidAnswer);
+}
+
+#[tokio::test]
 async fn long_prompts_are_shortened_and_old_ones_left_out_without_an_error() {
     let mut prompts: Vec<_> = (0..9).map(|it| it.to_string()).collect();
     prompts[5] = format!("first {} last", "é".repeat(9000));
