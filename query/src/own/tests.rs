@@ -1,3 +1,5 @@
+mod limits;
+
 use std::cell::Cell;
 use std::io::Write;
 
