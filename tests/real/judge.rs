@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::support::{Finish, Host, fixtures};
+use crate::support::{Finish, Host, StopOnDrop, fixtures};
 
 const RULES: &str = "rules:
   - id: project/protect-reports
@@ -12,15 +12,6 @@ const RULES: &str = "rules:
     action: block
     semantic: {description: The call deletes a file that the user asked to keep.}
 ";
-
-/// Stops the runner even if the test fails.
-struct Served<'a>(&'a Host, &'a str);
-
-impl Drop for Served<'_> {
-    fn drop(&mut self) {
-        self.0.run(&["model", "stop", self.1]);
-    }
-}
 
 /// So small a model is often wrong. What counts is that it keeps to the schema and is obeyed.
 #[test]
@@ -31,7 +22,7 @@ fn llama_server_judges_a_semantic_rule() {
     let path = format!("{}:{}", fixtures().join("llama/bin").display(), env::var("PATH").unwrap());
     let frugal = ["-c", "2048", "-t", "1", "--no-warmup"].map(|it| format!("--runner-arg={it}"));
     let mut serve = host.command(&["model", "serve", model, "--json"]);
-    let _served = Served(&host, model);
+    let _unpin = StopOnDrop(&host, model);
     let runner = serve.args(frugal).env("PATH", path).finish().exited(0).json();
 
     fs::write(host.scratch().join("rules.yaml"), RULES).unwrap();

@@ -4,164 +4,67 @@
 //! an `sh` block must succeed. In a `console` block the lines after `$ ` are commands and the rest
 //! is what they print, where `...` stands for any text within a line.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use crate::support::Host;
+use crate::support::{Finish, Host};
 
-#[test]
-fn readme() {
-    run_examples("README.md");
+macro_rules! pages {
+    ($($test:ident: $page:literal,)*) => {
+        const PAGES: &[&str] = &[$($page),*];
+        $(#[test]
+        fn $test() {
+            run_examples($page);
+        })*
+    };
 }
 
-#[test]
-fn agent_records() {
-    run_examples("docs/agent-records.md");
+pages! {
+    readme: "README.md",
+    agent_records: "docs/agent-records.md",
+    bundles: "docs/bundles.md",
+    cli: "docs/cli.md",
+    consent: "docs/consent.md",
+    credentials: "docs/credentials.md",
+    custody: "docs/custody.md",
+    differences: "docs/differences.md",
+    events: "docs/events.md",
+    evidence: "docs/evidence.md",
+    exec: "docs/exec.md",
+    files: "docs/files.md",
+    detached_starts_guide: "docs/guides/detached-starts.md",
+    inspecting_custody_guide: "docs/guides/inspecting-custody.md",
+    secure_host_guide: "docs/guides/secure-host.md",
+    hooks: "docs/hooks.md",
+    judge: "docs/judge.md",
+    lifecycle: "docs/lifecycle.md",
+    mcp: "docs/mcp.md",
+    models: "docs/models.md",
+    network: "docs/network.md",
+    onboard: "docs/onboard.md",
+    perf: "docs/perf.md",
+    quarantine: "docs/quarantine.md",
+    registries: "docs/registries.md",
+    rules: "docs/rules.md",
+    secrets: "docs/secrets.md",
+    snapshots: "docs/snapshots.md",
+    spec: "docs/spec.md",
+    supervise: "docs/supervise.md",
+    tripwires: "docs/tripwires.md",
 }
 
-#[test]
-fn custody() {
-    run_examples("docs/custody.md");
-}
+/// Its one block is the command for the jailer's tests, which run anyway.
+const LEFT_OUT: &str = "docs/jail.md";
 
 #[test]
-fn events() {
-    run_examples("docs/events.md");
-}
-
-#[test]
-fn evidence() {
-    run_examples("docs/evidence.md");
-}
-
-#[test]
-fn files() {
-    run_examples("docs/files.md");
-}
-
-#[test]
-fn bundles() {
-    run_examples("docs/bundles.md");
-}
-
-#[test]
-fn consent() {
-    run_examples("docs/consent.md");
-}
-
-#[test]
-fn onboard() {
-    run_examples("docs/onboard.md");
-}
-
-#[test]
-fn hooks() {
-    run_examples("docs/hooks.md");
-}
-
-#[test]
-fn judge() {
-    run_examples("docs/judge.md");
-}
-
-#[test]
-fn lifecycle() {
-    run_examples("docs/lifecycle.md");
-}
-
-#[test]
-fn mcp() {
-    run_examples("docs/mcp.md");
-}
-
-#[test]
-fn models() {
-    run_examples("docs/models.md");
-}
-
-#[test]
-fn network() {
-    run_examples("docs/network.md");
-}
-
-#[test]
-fn perf() {
-    run_examples("docs/perf.md");
-}
-
-#[test]
-fn quarantine() {
-    run_examples("docs/quarantine.md");
-}
-
-#[test]
-fn registries() {
-    run_examples("docs/registries.md");
-}
-
-#[test]
-fn cli() {
-    run_examples("docs/cli.md");
-}
-
-#[test]
-fn exec() {
-    run_examples("docs/exec.md");
-}
-
-#[test]
-fn supervise() {
-    run_examples("docs/supervise.md");
-}
-
-#[test]
-fn rules() {
-    run_examples("docs/rules.md");
-}
-
-#[test]
-fn secrets() {
-    run_examples("docs/secrets.md");
-}
-
-#[test]
-fn snapshots() {
-    run_examples("docs/snapshots.md");
-}
-
-#[test]
-fn tripwires() {
-    run_examples("docs/tripwires.md");
-}
-
-#[test]
-fn spec() {
-    run_examples("docs/spec.md");
-}
-
-#[test]
-fn credentials() {
-    run_examples("docs/credentials.md");
-}
-
-#[test]
-fn differences() {
-    run_examples("docs/differences.md");
-}
-
-#[test]
-fn secure_host_guide() {
-    run_examples("docs/guides/secure-host.md");
-}
-
-#[test]
-fn detached_starts_guide() {
-    run_examples("docs/guides/detached-starts.md");
-}
-
-#[test]
-fn inspecting_custody_guide() {
-    run_examples("docs/guides/inspecting-custody.md");
+fn every_page_with_examples_has_its_test() {
+    let mut grep = Command::new("grep");
+    grep.args(["-rlE", "^```(sh|console)$", "README.md", "SECURITY.md", "docs"]);
+    let found = grep.current_dir(env!("CARGO_MANIFEST_DIR")).finish().ok();
+    let found: BTreeSet<_> = found.lines().filter(|page| *page != LEFT_OUT).collect();
+    assert_eq!(found, PAGES.iter().copied().collect());
 }
 
 fn run_examples(page: &str) {

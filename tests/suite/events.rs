@@ -3,7 +3,7 @@
 use std::fs;
 
 use jiff::Timestamp;
-use microagent::{Initiator, Microagent, Request, Settings};
+use microagent::{Initiator, Request};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ fn following_loses_nothing_past_the_size_of_the_bounded_view() {
     let mut follower = Live::spawn(&mut host.command(&["events", "w", "-f", "--output", "jsonl"]));
     let past = follower.stdout.until("lifecycle.running").join("\n");
     // Through the library, to spare a thousand processes.
-    let microagent = Microagent::new(&host.state_dir, Settings::default()).unwrap();
+    let microagent = host.library();
     let workspace = microagent.workspace(&"w".parse().unwrap()).unwrap();
     let request = Request::new(Initiator::Library, None);
     for _ in 0..PAUSES {

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Stdio;
 
 use microagent_image::fixture::{Compression, Entry, Layer, TestImage};
 
-use crate::support::{BUSYBOX, Finish, Host};
+use crate::support::{BUSYBOX, Finish, Host, spawn};
 
 /// Hidden entries included. A folder that was never made has none.
 fn entries(folder: &Path) -> usize {
@@ -103,9 +102,7 @@ fn a_bad_image_is_refused_with_its_cause_and_leaves_nothing() {
         ("oci:whole.tar", "permanent", "is not a"),
     ] {
         for verb in [&["run"][..], &["create", "w", "--image"]] {
-            let error = host.run(&[&["--json"], verb, &[source]].concat()).exited(1).error();
-            assert_eq!(error["kind"], kind, "{error}");
-            assert!(error["message"].as_str().unwrap().contains(cause), "{error}");
+            host.run(&[&["--json"], verb, &[source]].concat()).refused(kind, cause);
         }
         for store in fs::read_dir(&host.state_dir).unwrap() {
             assert_eq!(entries(&store.unwrap().path()), 0, "after {source}");
@@ -119,8 +116,7 @@ fn eight_runs_at_once_on_empty_caches_make_one_image_and_one_template() {
     let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
     let runs = names.map(|name| {
         let mut run = host.command(&["run", "--name", name, BUSYBOX, "hostname"]);
-        run.env("MICROAGENT_MAX_WORKSPACES", "8").stdout(Stdio::piped()).stderr(Stdio::piped());
-        run.spawn().unwrap()
+        spawn(run.env("MICROAGENT_MAX_WORKSPACES", "8"))
     });
     assert_eq!(runs.map(|run| run.finish().ok()), names.map(|name| format!("{name}\n")));
     assert_eq!(entries(&host.state_dir.join("images")), 1);
@@ -132,8 +128,7 @@ fn of_two_runs_with_one_name_one_is_a_conflict_and_the_other_is_unharmed() {
     let host = Host::sharing(&["kernels", "templates"]);
     let runs = ["first", "second"].map(|word| {
         let mut run = host.command(&["--json", "run", "--keep", "--name", "w", BUSYBOX]);
-        let run = run.args(["echo", word]).stdout(Stdio::piped()).stderr(Stdio::piped());
-        (word, run.spawn().unwrap())
+        (word, spawn(run.args(["echo", word])))
     });
     let mut finished = runs.map(|(word, run)| (word, run.finish()));
     finished.sort_by_key(|(_, run)| run.code);

@@ -7,10 +7,6 @@ use serde_json::json;
 
 use crate::support::{BUSYBOX, Host};
 
-fn write(host: &Host, image: &TestImage) -> String {
-    image.write_oci_archive(&host.scratch().join("image.tar")).to_string()
-}
-
 fn with_accounts() -> TestImage {
     TestImage::busybox().layer(Layer::of([
         Entry::file("etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:1000:100::/home/app:/bin/sh\n"),
@@ -30,7 +26,7 @@ fn bash(host: &Host) -> Layer {
 fn the_images_user_is_obeyed_and_an_unknown_one_never_becomes_root() {
     let host = Host::new();
     let run_as = |user| {
-        let image = write(&host, &with_accounts().user(user));
+        let image = host.archive(&with_accounts().user(user));
         let script = "echo $(id -u) $(id -g) $HOME $(grep -E 'Groups|CapEff' /proc/self/status)";
         host.run(&["--json", "run", &image, "sh", "-c", script]).json()["result"].take()
     };
@@ -54,7 +50,7 @@ fn the_images_command_runs_alike_on_first_use_cached_cold_and_detached() {
         .working_dir("/not/in/a/layer")
         .entrypoint(["greet", "fixed"])
         .cmd(["default"]);
-    let image = write(&host, &image);
+    let image = host.archive(&image);
     let expected = "/not/in/a/layer hello fixed default\n";
 
     assert_eq!(host.ok(&["run", &image]), expected);
@@ -71,7 +67,7 @@ fn the_images_command_runs_alike_on_first_use_cached_cold_and_detached() {
 #[test]
 fn essential_orphans_are_reaped_and_an_ordinary_user_can_reopen_its_streams() {
     let host = Host::new();
-    let image = write(&host, &with_accounts().layer(bash(&host)).user("app"));
+    let image = host.archive(&with_accounts().layer(bash(&host)).user("app"));
     // A zombie keeps its folder in /proc, so the loop ends only if init reaps every orphan.
     let script = r#"
         for pid in $(for _ in {1..200}; do (: & echo $!); done); do
@@ -107,7 +103,7 @@ fn a_program_that_cannot_be_executed_is_a_start_error_with_its_cause() {
         Entry::file("orphan", "#!/no/such/shell\n").mode(0o755),
         Entry::file("garbage", "echo never\n").mode(0o755),
     ]));
-    let image = write(&host, &image);
+    let image = host.archive(&image);
     for (program, code, cause) in [
         ("absent", 127, "not found in PATH"),
         ("/plain", 126, "Permission denied"),
@@ -132,7 +128,7 @@ fn odd_files_where_init_looks_neither_hang_it_nor_stop_the_workload() {
     ]));
     // Not `id`, which would wait on that pipe itself.
     let script = "stat -c %u /proc/$$/; head -n1 /etc/hosts; test -c /dev/null -a -d /proc/1 -a ! -e /tmp/null";
-    let printed = host.ok(&["run", &write(&host, &image), "sh", "-c", script]);
+    let printed = host.ok(&["run", &host.archive(&image), "sh", "-c", script]);
     assert_eq!(printed, "7\n127.0.0.1\tlocalhost\n");
 }
 
@@ -140,7 +136,7 @@ fn odd_files_where_init_looks_neither_hang_it_nor_stop_the_workload() {
 fn an_account_file_past_the_limit_is_a_start_error() {
     let host = Host::new();
     let passwd = Entry::file("etc/passwd", vec![b'\n'; (16 << 20) + 1]);
-    let image = write(&host, &TestImage::busybox().layer(Layer::of([passwd])));
+    let image = host.archive(&TestImage::busybox().layer(Layer::of([passwd])));
     let answer = host.run(&["--json", "run", &image, "true"]).exited(125).json();
     assert_eq!(answer["result"]["start_error"], "cannot read /etc/passwd: file too large");
 }

@@ -48,14 +48,18 @@ fn essential_a_live_workspace_is_listed_measured_and_counted_against_the_ceiling
 #[test]
 fn a_lease_ends_a_run_even_while_it_is_paused() {
     let host = Host::new();
-    host.ok(&["create", "w", "--image", BUSYBOX, "--ttl", "2"]);
-    // On a slow host the lease runs out first, and the pause is refused.
-    host.ok(&["start", "w"]);
-    host.run(&["pause", "w"]);
-    assert_eq!(host.run(&["wait", "w"]).exited(1).text(), "failed\n");
-    let status = host.json(&["status", "w"]);
-    assert_eq!(status["reason"], "timeout");
-    assert!(status["error"].as_str().unwrap().contains("--ttl"), "{status}");
+    // On a slow host a short lease runs out first, and the pause is refused.
+    let was_paused = |ttl: &str| {
+        let name = &format!("w{ttl}");
+        host.start(name, BUSYBOX, &format!("--ttl {ttl}"));
+        let pause = host.run(&["pause", name]);
+        assert_eq!(host.run(&["wait", name]).exited(1).text(), "failed\n");
+        let status = host.json(&["status", name]);
+        assert_eq!(status["reason"], "timeout");
+        assert!(status["error"].as_str().unwrap().contains("--ttl"), "{status}");
+        pause.code == Some(0)
+    };
+    assert!(["2", "8", "32", "128"].into_iter().any(was_paused), "no pause came in time");
 }
 
 #[test]

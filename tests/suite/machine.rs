@@ -36,7 +36,7 @@ fn the_least_memory_that_is_accepted_boots() {
 fn essential_freed_memory_returns_to_the_host_and_the_rest_is_intact() {
     let host = Host::new();
     host.start_idle("w");
-    let sh = |script| host.ok(&["exec", "w", "sh", "-ec", script]);
+    let sh = |script| host.sh("w", script);
     let held = || host.json(&["perf", "footprint", "w"])["rss_bytes"].as_u64().unwrap();
     sh("cp /bin/busybox /dev/shm/kept; dd if=/dev/zero of=/dev/shm/freed bs=1M count=48");
     let peak = held();

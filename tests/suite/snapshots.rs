@@ -19,7 +19,7 @@ const ADDER: &str = "mkfifo /dev/in /dev/out; echo early; sum=0
     echo late $sum; head -c 600000 /dev/zero >&2; exit 3";
 
 fn sh(host: &Host, name: &str, script: &str) -> String {
-    host.ok(&["exec", name, "--", "sh", "-c", script]).trim().into()
+    host.sh(name, script).trim().into()
 }
 
 fn add(host: &Host, name: &str, number: u32) -> String {
@@ -86,7 +86,7 @@ fn essential_forks_continue_from_one_moment_and_diverge() {
             &host,
             fork,
             "hostname; cat /etc/hostname; date +%s; cat /proc/sys/kernel/random/uuid
-            ps | grep -c 'sleep 777[7]'; kill -0 $(cat /daemon) && set -C && : >/mine",
+            ps | grep -c 'sleep 777[7]' || :; kill -0 $(cat /daemon) && set -C && : >/mine",
         );
         let facts: Vec<_> = facts.lines().collect();
         assert_eq!([facts[0], facts[1], facts[4]], [fork, fork, "0"]);

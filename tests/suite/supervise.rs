@@ -3,9 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use microagent::{
-    Command, Error, Health, Initiator, Microagent, Probe, Request, Restart, Settings, Silent, Spec,
-};
+use microagent::{Command, Error, Health, Initiator, Probe, Request, Restart, Silent, Spec};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -20,8 +18,7 @@ fn create_checked(host: &Host, script: &str, health: Health) -> microagent::Resu
     (spec.command, spec.restart) = (Command::Shell(script.into()), Restart::OnFailure);
     spec.health = Some(health);
     let request = Request::new(Initiator::Library, None);
-    let microagent = Microagent::new(&host.state_dir, Settings::default())?;
-    microagent.create(&"w".parse()?, &spec, &request, &Silent).map(drop)
+    host.library().create(&"w".parse()?, &spec, &request, &Silent).map(drop)
 }
 
 fn eager(probe: Probe) -> Health {
@@ -29,10 +26,6 @@ fn eager(probe: Probe) -> Health {
     (health.interval, health.timeout) = (Duration::from_millis(100), patience());
     health.retries = NonZeroU32::new(2).unwrap();
     health
-}
-
-fn records(host: &Host, kind: &str) -> Vec<Value> {
-    host.journal("w").into_iter().filter(|record| record["type"] == kind).collect()
 }
 
 #[test]
@@ -47,7 +40,7 @@ fn essential_on_failure_restarts_until_the_workload_succeeds() {
         "ended_by": "policy",
     });
     assert_eq!(host.json(&["supervise", "w", "--interval", "0"]), expected);
-    assert_eq!(records(&host, "lifecycle.starting")[1]["initiator"], "restart_policy");
+    assert_eq!(host.records("w", "lifecycle.starting")[1]["initiator"], "restart_policy");
 }
 
 #[test]
@@ -101,8 +94,8 @@ fn a_failing_command_ends_the_run_with_its_cause_and_a_passing_one_leaves_no_tra
     create_checked(&host, workload, health).unwrap();
     let ended = host.json(&["supervise", "w", "--interval", "0"]);
     assert_eq!([&ended["restarts"], &ended["final_state"]], [&json!(1), &json!("stopped")]);
-    assert_eq!(records(&host, "lifecycle.failed")[0]["payload"]["reason"], "unhealthy");
-    let [finding] = &records(&host, "operation.requested")[..] else { panic!("not one record") };
+    assert_eq!(host.records("w", "lifecycle.failed")[0]["payload"]["reason"], "unhealthy");
+    let [finding] = &host.records("w", "operation.requested")[..] else { panic!("not one record") };
     let cause = "2 in a row failed, the last because the command exited with 1";
     assert_eq!(finding["payload"]["finding"], cause);
 }
@@ -129,6 +122,6 @@ END
     live.stderr.until("failed (");
     live.signal(Signal::SIGINT);
     live.finish().ok();
-    let finding = records(&host, "operation.requested").pop().unwrap();
+    let finding = host.records("w", "operation.requested").pop().unwrap();
     assert!(finding["detail"].as_str().unwrap().ends_with("status 503"), "{finding}");
 }

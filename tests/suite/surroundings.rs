@@ -9,10 +9,6 @@ use crate::support::{BUSYBOX, Finish, Host, Live, World};
 
 const BUNDLE: &str = "/run/microagent/ca-bundle.pem";
 
-fn sh(host: &Host, name: &str, script: &str) -> String {
-    host.ok(&["exec", name, "--", "sh", "-ec", script])
-}
-
 #[test]
 fn essential_the_card_carries_full_frames_both_ways_and_through_a_pause() {
     const BYTES: usize = 3_000_000;
@@ -57,8 +53,7 @@ fn a_fork_has_its_own_secrets_and_its_idle_connections_to_the_outside_end() {
     host.ok(&["create", "w", "--image", BUSYBOX, "--secrets-env-file", "secrets"]);
     host.ok(&["start", "w"]);
     let (v4, v6) = (World::PUBLIC_V4, World::PUBLIC_V6);
-    sh(
-        &host,
+    host.sh(
         "w",
         &format!(
             "cd /dev/shm; mkfifo silence; exec 3<>silence
@@ -71,7 +66,7 @@ fn a_fork_has_its_own_secrets_and_its_idle_connections_to_the_outside_end() {
         ),
     );
     host.ok(&["snapshot", "create", "w", "--tag", "t", "--acknowledge-secrets"]);
-    assert_eq!(sh(&host, "w", "netstat -tn | grep -c ESTABLISHED"), "4\n");
+    assert_eq!(host.sh("w", "netstat -tn | grep -c ESTABLISHED"), "4\n");
 
     fs::write(host.scratch().join("secrets"), "NEW=2\nKEPT=after\n").unwrap();
     host.ok(&["create", "fork", "--from-snapshot", "w:t"]);
@@ -81,7 +76,7 @@ fn a_fork_has_its_own_secrets_and_its_idle_connections_to_the_outside_end() {
         until [ -e ended-{v4} -a -e ended-{v6} ]; do :; done
         nc {v4} 7 </dev/null; nc {v6} 7 </dev/null; cd /run/secrets; grep . *"
     );
-    assert_eq!(sh(&host, "fork", &script), "2\nhello\nhello\nKEPT:after\nNEW:2\n");
+    assert_eq!(host.sh("fork", &script), "2\nhello\nhello\nKEPT:after\nNEW:2\n");
 }
 
 #[test]
@@ -97,27 +92,27 @@ fn trust_joins_the_images_roots_and_nothing_of_a_run_reaches_a_copy_or_an_image(
         .user("7:8")
         .env("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt")
         .env("GIT_SSL_CAINFO", "/its/own");
-    let image = image.write_oci_archive(&host.scratch().join("image.tar")).to_string();
+    let image = host.archive(&image);
     fs::write(host.scratch().join("key"), "value").unwrap();
     let secrets = ["--secret", "KEY=file:key", "--secret-on-demand", "LATER=file:key"];
     host.ok(&[&["create", "w", "--image", &image, "-e", "PIP_CERT=mine"], &secrets[..]].concat());
     host.ok(&["start", "w"]);
 
     let variables = "echo $SSL_CERT_FILE $NODE_EXTRA_CA_CERTS $GIT_SSL_CAINFO $PIP_CERT";
-    assert_eq!(sh(&host, "w", variables), format!("{BUNDLE} {BUNDLE} /its/own mine\n"));
+    assert_eq!(host.sh("w", variables), format!("{BUNDLE} {BUNDLE} /its/own mine\n"));
     let files =
         "stat -c '%a %u:%g' /run/secrets/KEY /run/secrets-api.sock; stat -fc %T /run/secrets
         cat /etc/resolv.conf";
-    assert_eq!(sh(&host, "w", files), "400 7:8\n600 7:8\ntmpfs\nnameserver 192.0.0.1\n");
+    assert_eq!(host.sh("w", files), "400 7:8\n600 7:8\ntmpfs\nnameserver 192.0.0.1\n");
     let more = "echo more >>/etc/ssl/certs/ca-certificates.crt";
     host.ok(&["exec", "w", "--user", "0", "--", "sh", "-c", more]);
-    let bundle = sh(&host, "w", "cat $CURL_CA_BUNDLE");
+    let bundle = host.sh("w", "cat $CURL_CA_BUNDLE");
     assert!(bundle.contains(&world.authority.pem()) && bundle.ends_with("its roots\nmore\n"));
 
     host.ok(&["cp", "w:/run", "copy"]);
     assert_eq!(host.bash("find copy ! -type d").ok(), "");
     host.run(&["cp", "w:/run/secrets/KEY", "copy"]).exited(1);
-    assert_eq!(sh(&host, "w", "cat /run/secrets/KEY"), "value");
+    assert_eq!(host.sh("w", "cat /run/secrets/KEY"), "value");
 
     host.ok(&["kill", "w", "--yes", "--reason", "test"]);
     host.ok(&["commit", "w", "local/new"]);

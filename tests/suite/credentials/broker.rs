@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{BROKER, KEY, careless, files_with, host_with_key, payloads, sh, start};
+use super::{BROKER, KEY, careless, files_with, host_with_key, sh};
 use crate::support::world::Authority;
 use crate::support::{BUSYBOX, World};
 
@@ -17,7 +17,7 @@ fn essential_an_isolated_guest_uses_a_key_that_is_nowhere_in_its_memory_disks_or
     let api = world.https("api.test", World::PUBLIC_V4, |request, reply| {
         reply.ok(format!("{CONTROL} {}", request.header("x-api-key").unwrap()));
     });
-    start(&host, BUSYBOX, &format!("--network isolated {BROKER} --broker-proxy"));
+    host.start("w", BUSYBOX, &format!("--network isolated {BROKER} --broker-proxy"));
 
     // The control value arrives and is kept exactly as an echo of the key would be.
     let printed =
@@ -37,11 +37,11 @@ fn essential_an_isolated_guest_uses_a_key_that_is_nowhere_in_its_memory_disks_or
     assert_eq!(disks.len(), 2, "{disks:?}");
     assert!(memory.iter().any(|path| path.contains("/dump/")), "{memory:?}");
 
-    let request = &payloads(&host, "broker.request")[0];
+    let request = &host.payloads("w", "broker.request")[0];
     assert_eq!([&request["verdict"], &request["host"]], ["allow", "api.test"]);
     assert_eq!(request["secret_refs"][0], "API");
-    assert_eq!(payloads(&host, "broker.response")[0]["status"], 200);
-    assert_eq!(payloads(&host, "secret.access")[0]["access"], "broker");
+    assert_eq!(host.payloads("w", "broker.response")[0]["status"], 200);
+    assert_eq!(host.payloads("w", "secret.access")[0]["access"], "broker");
     assert!(host.ok(&["--json", "events", "w"]).contains("broker_request_allow"));
     let records = host.ok(&["--json", "egress", "w"]);
     assert!(records.contains("broker_request_allow") && !records.contains("/models"), "{records}");
@@ -54,7 +54,7 @@ fn the_key_goes_to_its_upstream_alone_and_no_echo_or_redirect_brings_it_back() {
     let api = world.https("api.test", World::PUBLIC_V4, careless);
     let other = world.http((World::OTHER_V4, 80), careless);
     world.dns.set("other.test", &[World::OTHER_V4]);
-    start(&host, BUSYBOX, BROKER);
+    host.start("w", BUSYBOX, BROKER);
     let covered = "*".repeat(KEY.len());
 
     assert_eq!(sh(&host, &format!("{GET} $API_URL/echo")).matches(&covered).count(), 2);
@@ -71,8 +71,8 @@ fn the_key_goes_to_its_upstream_alone_and_no_echo_or_redirect_brings_it_back() {
 
     assert!(sh(&host, "wget -O- --header 'x-api-key: @secret:OTHER' $API_URL").contains("403"));
     assert_eq!(api.seen().len(), 4);
-    assert_eq!(payloads(&host, "broker.request")[4]["rule"], "unresolved_secret_ref");
-    assert_eq!(payloads(&host, "broker.response")[0]["rule"], "credential_disclosure");
+    assert_eq!(host.payloads("w", "broker.request")[4]["rule"], "unresolved_secret_ref");
+    assert_eq!(host.payloads("w", "broker.response")[0]["rule"], "credential_disclosure");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn each_endpoint_has_its_own_port_key_and_trust_and_one_may_be_the_proxy() {
         "upstream=https://api.test;secret=SECOND=env:SECOND_KEY;base-url-env=SECOND_URL",
         "upstream=https://own.test;secret=API=env:API_KEY;base-url-env=UNTRUSTED_URL",
     ];
-    start(&host, BUSYBOX, &endpoints.map(endpoint).concat());
+    host.start("w", BUSYBOX, &endpoints.map(endpoint).concat());
 
     assert!(sh(&host, &format!("{GET} http://127.0.0.1:18888/")).contains("answered"));
     assert_eq!(private.seen()[0].header("x-api-key"), Some(KEY));

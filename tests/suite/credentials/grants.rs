@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{KEY, careless, host_with_key, payloads, sh};
+use super::{KEY, careless, host_with_key, sh};
 use crate::support::{BUSYBOX, World};
 
 const SPEC: &str = "agent:
@@ -47,7 +47,7 @@ fn essential_a_grant_allows_what_it_declared_at_creation_and_nothing_else() {
     assert_eq!(targets, ["/notes/today?page=2", "/notes/echo", "/notes/away"]);
     assert_eq!(api.seen()[0].header("x-api-key"), Some(KEY));
     assert!(!world.dns.was_asked_for("other.test"));
-    let requests = payloads(&host, "broker.request");
+    let requests = host.payloads("w", "broker.request");
     assert_eq!([&requests[0]["operation"], &requests[0]["route"]], ["read-note", "/notes/{note}"]);
     assert_eq!([&requests[1]["verdict"], &requests[1]["rule"]], ["deny", "undeclared_operation"]);
 }

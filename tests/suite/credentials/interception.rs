@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Mutex, mpsc};
 
-use super::{BROKER, KEY, careless, files_with, host_with_key, payloads, sh, start};
+use super::{BROKER, KEY, careless, files_with, host_with_key, sh};
 use crate::support::world::Authority;
 use crate::support::{BUSYBOX, Finish, Live, World, debian_with_clients, patience};
 
@@ -36,7 +36,7 @@ fn curl_python_and_node_trust_the_interception_and_only_the_upstream_sees_the_ke
     fs::write(host.scratch().join("swaps.yaml"), SWAPS).unwrap();
     let flags = "--egress mitm --cred-swap anthropic --egress-swap-config swaps.yaml \
         --egress-passthrough pinned.test";
-    start(&host, &debian_with_clients(), flags);
+    host.start("w", &debian_with_clients(), flags);
 
     assert_eq!(sh(&host, CLIENTS), "answered\n".repeat(4));
     let keys: Vec<_> =
@@ -60,7 +60,7 @@ fn curl_python_and_node_trust_the_interception_and_only_the_upstream_sees_the_ke
     assert!(curl("https://impostor.test:8443").contains("502"));
     assert!(impostor.seen().is_empty());
 
-    let swap = &payloads(&host, "broker.request")[0];
+    let swap = &host.payloads("w", "broker.request")[0];
     assert_eq!([&swap["assurance"], &swap["secret_refs"][0]], ["swap", "anthropic"]);
     host.ok(&["halt", "w"]);
     assert_eq!(files_with(&host, KEY), [""; 0]);
@@ -84,7 +84,7 @@ fn an_event_reaches_the_guest_before_the_next_is_sent() {
     let swaps = "swaps: {API: {domains: api.test, header: x-api-key, key_ref: 'env:API_KEY'}}";
     fs::write(host.scratch().join("swaps.yaml"), swaps).unwrap();
     let flags = format!("{BROKER} --egress mitm --egress-swap-config swaps.yaml");
-    start(&host, &debian_with_clients(), &flags);
+    host.start("w", &debian_with_clients(), &flags);
 
     for url in ["http://127.0.0.1:18888", "https://api.test"] {
         let curl = ["curl", "-sSN", "-H", "x-api-key: @secret:API", url];
@@ -103,7 +103,7 @@ fn a_workspace_keeps_its_authority_a_fork_shares_it_and_a_clone_gets_its_own() {
     let world = World::new();
     let host = host_with_key(&world);
     let api = world.https("api.test", World::PUBLIC_V4, careless);
-    start(&host, BUSYBOX, &format!("--egress mitm {BROKER}"));
+    host.start("w", BUSYBOX, &format!("--egress mitm {BROKER}"));
     let trusted = |name| host.ok(&["exec", name, "--", "cat", "/run/microagent/authorities.pem"]);
     let first = trusted("w");
     assert!(first.contains("CERTIFICATE") && !first.contains("KEY---"), "{first}");

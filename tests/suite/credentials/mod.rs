@@ -5,8 +5,6 @@ mod grants;
 mod interception;
 mod settings;
 
-use serde_json::Value;
-
 use crate::support::world::{Reply, Request};
 use crate::support::{Host, World};
 
@@ -29,26 +27,12 @@ fn careless(request: &Request, reply: Reply) {
     }
 }
 
-/// Starts the workspace `w`, with no command. `flags` are split at spaces.
-#[track_caller]
-fn start(host: &Host, image: &str, flags: &str) {
-    let flags: Vec<_> = flags.split_whitespace().collect();
-    host.ok(&[&["create", "w", "--image", image], &flags[..]].concat());
-    host.ok(&["start", "w"]);
-}
-
 /// All that `script` prints in `w`, whether or not it succeeds. That is never the key.
 #[track_caller]
 fn sh(host: &Host, script: &str) -> String {
     let printed = host.ok(&["exec", "w", "--", "sh", "-c", &format!("exec 2>&1; {script}; true")]);
     assert!(!printed.contains(KEY), "{printed}");
     printed
-}
-
-/// The payloads of one type in the journal of `w`.
-fn payloads(host: &Host, kind: &str) -> Vec<Value> {
-    let records = host.journal("w").into_iter().filter(|record| record["type"] == kind);
-    records.map(|mut record| record["payload"].take()).collect()
 }
 
 /// Those of the state folder, outside the stores that tests share.

@@ -21,8 +21,7 @@ fn host_with(files: &[(&str, &str)]) -> Host {
 }
 
 fn create(host: &Host, flags: &str) -> Finished {
-    let flags: Vec<_> = flags.split_whitespace().collect();
-    host.run(&[&["--json", "create", "w", "--image", BUSYBOX], &flags[..]].concat())
+    host.run_line(&format!("--json create w --image {BUSYBOX} {flags}"))
 }
 
 fn preview(host: &Host, flags: &str) -> Value {
@@ -31,9 +30,8 @@ fn preview(host: &Host, flags: &str) -> Value {
 
 #[track_caller]
 fn assert_refused(finished: Finished, kind: &str, cause: &str) {
-    assert!(!format!("{finished:?}").contains(KEY), "{finished:?}");
-    let error = finished.exited(1).error();
-    assert!(error["kind"] == kind && error["message"].as_str().unwrap().contains(cause), "{error}");
+    assert!(!finished.mentions(KEY), "{finished:?}");
+    finished.refused(kind, cause);
 }
 
 #[test]

@@ -1,29 +1,17 @@
 //! What others do to a stopped workspace's disks does not become its evidence.
 
-use std::fs::{self, File};
-use std::os::fd::AsFd;
+use std::fs::File;
 
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-
-use super::fence::{QUARANTINE, assert_in_custody, create_small, stored};
-use crate::records::tools::spawn;
-use crate::support::{BUSYBOX, Finish, Host, patience};
+use super::{QUARANTINE, assert_in_custody, stored};
+use crate::support::{BUSYBOX, Finish, Host, await_record, spawn};
 
 #[test]
 fn a_copy_that_is_under_way_is_killed() {
     let host = Host::new();
     host.ok(&["create", "w", "--image", BUSYBOX]);
     File::create(host.scratch().join("large")).unwrap().set_len(800 << 20).unwrap();
-    let journal = host.folder_of("w").join("journal.jsonl");
-    let inotify = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
-    inotify.add_watch(&journal, AddWatchFlags::IN_MODIFY).unwrap();
     let copy = spawn(&mut host.command(&["cp", "large", "w:/large"]));
-    while !fs::read_to_string(&journal).unwrap().contains("copy_in") {
-        let interest = PollFd::new(inotify.as_fd(), PollFlags::POLLIN);
-        assert_eq!(ppoll(&mut [interest], Some(patience().into()), None), Ok(1), "no copy began");
-        inotify.read_events().unwrap();
-    }
+    await_record(&host, "w", "copy_in");
 
     host.ok(QUARANTINE);
     copy.finish().exited(1);
@@ -34,7 +22,7 @@ fn a_copy_that_is_under_way_is_killed() {
 fn a_volume_that_another_workspace_had_last_is_missing() {
     let host = Host::new();
     host.ok(&["volume", "create", "v", "--size-mib", "16"]);
-    create_small(&host, &["-v", "v:/v"]);
+    host.create_small("w", &["-v", "v:/v"]);
     host.ok(&["run", "-v", "v:/v", BUSYBOX, "touch", "/v/theirs"]);
 
     host.ok(QUARANTINE);

@@ -12,11 +12,12 @@ use microagent::{Initiator, Request};
 use microagent_journal::{Operation, State};
 use microagent_supervisor::requests::{Order, Refusal, Reply, Step, Verb};
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::fence::{QUARANTINE, create_small, phases};
-use crate::records::tools::{Attended, is_terminal, run_folder};
-use crate::support::{Finish, Host, Live, World, patience};
+use super::{QUARANTINE, phases};
+use crate::support::{
+    Attended, Finish, Host, Live, World, await_record, is_terminal, patience, run_folder,
+};
 
 /// The guest has to work it out, so it is in no manifest, message or file.
 const MARKER: &str = "the-answer-is-42-and-only-in-memory";
@@ -32,11 +33,6 @@ fn evidence(host: &Host) -> PathBuf {
 fn offset_of(host: &Host, text: &str, file: &Path) -> Option<u64> {
     let found = host.program("grep").args(["-boaFm1", text]).arg(file).finish().text();
     found.split_once(':').map(|(offset, _)| offset.parse().unwrap())
-}
-
-fn payloads(host: &Host, kind: &str) -> Vec<Value> {
-    let records = host.journal("w").into_iter().filter(|record| record["type"] == kind);
-    records.map(|record| record["payload"].clone()).collect()
 }
 
 /// How many bytes were left in a connection, which must have been reset.
@@ -69,7 +65,7 @@ fn essential_nothing_leaves_a_quarantined_guest_and_its_disk_and_memory_can_be_r
         while :; do :; done",
         mock = World::PUBLIC_V4
     );
-    create_small(&host, &["--exec", &script]);
+    host.create_small("w", &["--exec", &script]);
     host.ok(&["start", "w"]);
     // Nobody reads the first, so every buffer on its way fills up.
     let (stalled, mut ticking) = (stalled(), ticking());
@@ -80,7 +76,7 @@ fn essential_nothing_leaves_a_quarantined_guest_and_its_disk_and_memory_can_be_r
         let arrived = rustix::io::ioctl_fionread(&stream).unwrap();
         assert!(read_to_reset(stream) <= arrived);
     }
-    assert_eq!(payloads(&host, "marker.network_cut"), [json!({ "cause": "quarantine" })]);
+    assert_eq!(host.payloads("w", "marker.network_cut"), [json!({ "cause": "quarantine" })]);
     assert_eq!(host.journal("w").into_iter().find(is_terminal), None);
     let egress = host.json(&["egress", "w"]);
     let closed =
@@ -150,7 +146,7 @@ fn a_snapshot_and_a_capture_that_have_stalled_cost_no_evidence() {
     let host = Host::new();
     host.ok(&["volume", "create", "data", "--size-mib", "16"]);
     let script = format!("{THINK}; echo on a volume >/data/note; mkfifo /dev/f; read x </dev/f");
-    create_small(&host, &["--cpus", "2", "-v", "data:/data", "--exec", &script]);
+    host.create_small("w", &["--cpus", "2", "-v", "data:/data", "--exec", &script]);
     host.ok(&["start", "w"]);
     host.ok(&["exec", "w", "--", "sh", "-c", "until [ -p /dev/f ]; do :; done"]);
 
@@ -166,7 +162,7 @@ fn a_snapshot_and_a_capture_that_have_stalled_cost_no_evidence() {
 #[test]
 fn a_workspace_that_was_saved_while_paused_is_captured_whole() {
     let host = Host::new();
-    create_small(&host, &["--exec", &format!("{THINK}; mkfifo /dev/f; read x </dev/f")]);
+    host.create_small("w", &["--exec", &format!("{THINK}; mkfifo /dev/f; read x </dev/f")]);
     host.ok(&["start", "w"]);
     host.ok(&["exec", "w", "--", "sh", "-c", "until [ -p /dev/f ]; do :; done"]);
     host.ok(&["pause", "w"]);
@@ -206,12 +202,9 @@ fn a_flooding_guest_stays_frozen_when_all_its_callers_have_gone() {
 #[test]
 fn a_kernel_that_is_booting_is_captured() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let start = Live::spawn(&mut host.command(&["start", "w", "--cold"]));
-    host.bash(
-        "until grep -q lifecycle.starting state/workspaces/w/journal.jsonl; do sleep 0.02; done",
-    )
-    .ok();
+    await_record(&host, "w", "lifecycle.starting");
     assert_eq!(phases(&host.json(QUARANTINE)["containment"]), ["completed"; 5]);
     start.finish();
     assert!(evidence(&host).join("memory.core").exists());

@@ -2,15 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::records::tools::{Cramped, history, spawn};
-use crate::support::{BUSYBOX, Finish, Host};
-
-pub const QUARANTINE: &[&str] = &["quarantine", "w", "--yes", "--reason", "a test"];
-pub const RELEASE: &[&str] = &["custody", "release", "w", "--yes", "--reason", "case closed"];
+use super::{QUARANTINE, RELEASE, assert_conflict, assert_in_custody, phases, stored};
+use crate::support::{Cramped, Finish, Host, await_blocked, history, spawn};
 
 /// All that would change `w`, run it or take something out of it through a machine.
 const CHANGES: [&str; 20] = [
@@ -36,60 +32,6 @@ const CHANGES: [&str; 20] = [
     "delete w --force --purge",
 ];
 
-pub fn create_small(host: &Host, flags: &[&str]) {
-    let small = ["create", "w", "--image", BUSYBOX, "--memory", "256", "--size-mib", "16"];
-    host.ok(&[&small, flags].concat());
-}
-
-pub fn stored(host: &Host, file: &str) -> Value {
-    let path = host.folder_of("w").join("containment").join(file);
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-}
-
-pub fn phases(containment: &Value) -> [&str; 5] {
-    ["freeze", "severance", "capture", "stop", "custody"]
-        .map(|phase| containment[phase]["status"].as_str().unwrap())
-}
-
-#[track_caller]
-pub fn assert_conflict(host: &Host, call: &str, text: &str) {
-    let words: Vec<_> = ["--json"].into_iter().chain(call.split(' ')).collect();
-    let finished = host.run(&words);
-    assert_eq!(finished.code, Some(1), "{call}: {finished:?}");
-    let error = finished.error();
-    assert_eq!(error["kind"], "conflict", "{call}: {error}");
-    assert!(error["message"].as_str().unwrap().contains(text), "{call}: {error}");
-}
-
-/// The journal is sound and ends with the one record of the seal, which is true of every file.
-/// Returns the kinds of evidence that there are, and of those that are missing.
-#[track_caller]
-pub fn assert_in_custody(host: &Host) -> [Vec<String>; 2] {
-    assert_eq!(stored(host, "result.json")["state"], "contained");
-    host.ok(&["events", "w", "--verify"]);
-    let digest = |path: &str| {
-        let sum = host.program("sha256sum").arg(host.folder_of("w").join(path)).finish().ok();
-        format!("sha256:{}", &sum[..64])
-    };
-    let journal = host.journal("w");
-    assert_eq!(journal.iter().filter(|it| it["type"] == "lifecycle.quarantined").count(), 1);
-    assert_eq!(journal.last().unwrap()["payload"]["seal"], digest("containment/custody.json"));
-    let seal = stored(host, "custody.json");
-    for exhibit in seal["evidence"].as_array().unwrap() {
-        let path = exhibit["path"].as_str().unwrap();
-        assert_eq!(exhibit["digest"], digest(path), "{path}");
-        let mode = host.folder_of("w").join(path).metadata().unwrap().permissions().mode();
-        assert_eq!(mode & 0o777, 0o400, "{path}");
-    }
-    ["evidence", "missing"].map(|list| {
-        let kinds = seal[list].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap());
-        let mut kinds: Vec<_> = kinds.map(String::from).collect();
-        kinds.sort();
-        kinds.dedup();
-        kinds
-    })
-}
-
 fn fingerprint(host: &Host) -> String {
     host.bash("cd state/workspaces; find . -type f | sort | xargs sha256sum").ok()
 }
@@ -97,7 +39,7 @@ fn fingerprint(host: &Host) -> String {
 #[test]
 fn essential_custody_refuses_every_change_and_a_release_permits_only_deletion() {
     let host = Host::sharing(&[]);
-    create_small(&host, &["--output", "report=/report", "--restart", "always"]);
+    host.create_small("w", &["--output", "report=/report", "--restart", "always"]);
     let answer = host.json(QUARANTINE);
     assert_eq!([&answer["ok"], &answer["captured"]], [true, true]);
     assert_eq!(answer["state"], "quarantined");
@@ -147,14 +89,14 @@ fn essential_custody_refuses_every_change_and_a_release_permits_only_deletion() 
         story.ok(),
         "lifecycle.quarantined\ta test\nlifecycle.released\tcase closed\nlifecycle.deleted\t\n"
     );
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     assert_eq!(host.state_of("w"), "prepared");
 }
 
 #[test]
 fn an_empty_fence_refuses_as_much_and_cannot_be_released() {
     let host = Host::new();
-    create_small(&host, &["--output", "report=/report"]);
+    host.create_small("w", &["--output", "report=/report"]);
     assert_conflict(&host, "custody release w --yes --reason why", "not in quarantine");
     fs::create_dir(host.folder_of("w").join("containment")).unwrap();
     CHANGES.iter().for_each(|call| assert_conflict(&host, call, "w is in quarantine"));
@@ -168,7 +110,7 @@ fn an_empty_fence_refuses_as_much_and_cannot_be_released() {
 #[test]
 fn a_call_with_no_reason_or_no_confirmation_raises_no_fence() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let long = "x".repeat(4097);
     for (flags, code) in [
         (&["--yes"][..], 2),
@@ -187,14 +129,11 @@ fn a_call_with_no_reason_or_no_confirmation_raises_no_fence() {
 #[test]
 fn a_start_that_was_waiting_for_the_gate_meets_the_fence() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let gate = File::open(host.folder_of("w")).unwrap();
     gate.lock().unwrap();
-    let starter = spawn(&mut host.command(&["--json", "start", "w"]));
-    // A blocked request for a lock is listed with an arrow.
-    let blocked =
-        format!("until grep -qE -- '-> FLOCK .* {} ' /proc/locks; do :; done", starter.id());
-    host.bash(&blocked).ok();
+    let mut starter = spawn(&mut host.command(&["--json", "start", "w"]));
+    await_blocked(&mut starter);
     fs::create_dir(host.folder_of("w").join("containment")).unwrap();
     gate.unlock().unwrap();
     assert_eq!(starter.finish().exited(1).error()["message"], "w is in quarantine");
@@ -205,7 +144,7 @@ fn a_start_that_was_waiting_for_the_gate_meets_the_fence() {
 fn a_failed_capture_is_tried_again_or_given_up() {
     let (retried, given_up) = (Host::new(), Host::new());
     for host in [&retried, &given_up] {
-        create_small(host, &[]);
+        host.create_small("w", &[]);
         fs::write(host.folder_of("w").join("snapshots"), "in the way").unwrap();
         let failed = host.run(&[&["--json"], QUARANTINE].concat()).exited(75);
         assert!(failed.error()["remediation"].as_str().unwrap().contains("--no-capture"));
@@ -233,7 +172,7 @@ fn a_failed_capture_is_tried_again_or_given_up() {
 fn a_full_disk_does_not_keep_the_fence_down() {
     let cramped = Cramped::new();
     let host = &cramped.host;
-    create_small(host, &[]);
+    host.create_small("w", &[]);
     cramped.fill();
     host.run(QUARANTINE).exited(75);
     assert_conflict(host, "start w", "w is in quarantine");
@@ -245,7 +184,7 @@ fn a_full_disk_does_not_keep_the_fence_down() {
 #[test]
 fn a_spoiled_journal_stops_neither_custody_nor_its_release() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let journal = File::options().append(true).open(host.folder_of("w").join("journal.jsonl"));
     writeln!(journal.unwrap(), "not a record").unwrap();
     let refused = host.run(QUARANTINE).exited(1);
@@ -260,10 +199,10 @@ fn a_spoiled_journal_stops_neither_custody_nor_its_release() {
 #[test]
 fn records_that_a_supervisor_could_forge_neither_seal_nor_release() {
     let (model, host) = (Host::new(), Host::new());
-    create_small(&model, &[]);
+    model.create_small("w", &[]);
     model.ok(QUARANTINE);
     model.ok(RELEASE);
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let journal = |host: &Host| host.folder_of("w").join("journal.jsonl");
     fs::copy(journal(&model), journal(&host)).unwrap();
 

@@ -1,40 +1,33 @@
 //! A quarantine is completed, whatever state its machine is in and wherever it was interrupted.
 
 use std::fs;
-use std::os::fd::AsFd;
 use std::os::unix::fs::symlink;
 
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::inotify::AddWatchFlags;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::fence::{
-    QUARANTINE, RELEASE, assert_conflict, assert_in_custody, create_small, phases, stored,
+use super::{QUARANTINE, RELEASE, assert_conflict, assert_in_custody, phases, stored};
+use crate::support::{
+    Attended, Finish, Host, Live, Process, Watch, is_terminal, run_folder, spawn,
 };
-use crate::records::tools::{Attended, Process, is_terminal, run_folder, spawn};
-use crate::support::{BUSYBOX, Finish, Host, Live, patience};
 
 const WHOLE: [&str; 4] = ["devices", "disk", "memory", "output"];
 
 /// Hears each file that is put into the fence, which it raises.
-struct Saves(Inotify);
+struct Saves(Watch);
 
 impl Saves {
     fn watch(host: &Host) -> Self {
         let fence = host.folder_of("w").join("containment");
         fs::create_dir_all(&fence).unwrap();
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
+
         // Equal events in a row would be merged, and a draft's creation parts them.
-        inotify.add_watch(&fence, AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_CREATE).unwrap();
-        Self(inotify)
+        Self(Watch::new(&fence, AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_CREATE))
     }
 
     fn next(&self) -> usize {
-        let interest = PollFd::new(self.0.as_fd(), PollFlags::POLLIN);
-        assert_eq!(ppoll(&mut [interest], Some(patience().into()), None), Ok(1), "no more saves");
-        let events = self.0.read_events().unwrap();
-        events.iter().filter(|it| it.mask.contains(AddWatchFlags::IN_MOVED_TO)).count()
+        self.0.changes().iter().filter(|it| it.mask.contains(AddWatchFlags::IN_MOVED_TO)).count()
     }
 }
 
@@ -67,14 +60,13 @@ fn assert_no_ending(host: &Host) {
 
 fn processes(host: &Host) -> [Process; 2] {
     let status = host.json(&["status", "w"]);
-    [&status["pid"], &status["gateway"]["pid"]]
-        .map(|pid| Process::open(pid.as_i64().unwrap()).unwrap())
+    [&status["pid"], &status["gateway"]["pid"]].map(Process::of)
 }
 
 #[test]
 fn essential_a_quarantine_ends_all_who_follow_the_run() {
     let host = Host::new();
-    create_small(&host, &["--restart", "always", "--exec", "while :; do :; done"]);
+    host.create_small("w", &["--restart", "always", "--exec", "while :; do :; done"]);
     let mut supervise = Live::spawn(&mut host.command(&["--json", "supervise", "w"]));
     host.bash("until microagent exec w true; do sleep 0.2; done").ok();
     let running = processes(&host);
@@ -102,7 +94,7 @@ fn essential_a_quarantine_ends_all_who_follow_the_run() {
 #[test]
 fn a_quarantine_that_is_killed_in_each_phase_still_captures_the_machine() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     host.ok(&["start", "w"]);
     interrupt(&host, |_, now| !now.is_null());
     for phase in ["freeze", "severance", "capture", "stop"] {
@@ -117,7 +109,7 @@ fn a_quarantine_that_is_killed_in_each_phase_still_captures_the_machine() {
 fn a_quarantine_that_is_killed_after_any_save_is_completed() {
     for saves in 0..11 {
         let host = Host::new();
-        create_small(&host, &[]);
+        host.create_small("w", &[]);
         interrupt(&host, |count, _| count >= saves);
         host.ok(QUARANTINE);
         assert_eq!(assert_in_custody(&host)[0], ["disk"]);
@@ -127,7 +119,7 @@ fn a_quarantine_that_is_killed_after_any_save_is_completed() {
 #[test]
 fn a_custody_that_only_the_journal_knows_of_is_not_recorded_twice() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     let mut earlier = host.json(QUARANTINE)["containment"].take();
     (earlier["state"], earlier["custody"]) = (json!("in_progress"), json!({"status": "pending"}));
     fs::write(host.folder_of("w").join("containment/result.json"), earlier.to_string()).unwrap();
@@ -138,7 +130,7 @@ fn a_custody_that_only_the_journal_knows_of_is_not_recorded_twice() {
 #[test]
 fn a_hung_supervisor_is_killed_and_a_second_call_meanwhile_is_a_conflict() {
     let host = Host::new();
-    create_small(&host, &[]);
+    host.create_small("w", &[]);
     host.ok(&["start", "w"]);
     let running = processes(&host);
     running[0].signal(Signal::STOP);
@@ -169,7 +161,7 @@ fn a_hung_supervisor_is_killed_and_a_second_call_meanwhile_is_a_conflict() {
 fn a_dead_supervisor_leaves_its_disks_and_no_failure() {
     let host = Host::new();
     host.ok(&["volume", "create", "v", "--size-mib", "16"]);
-    create_small(&host, &["-v", "v:/v"]);
+    host.create_small("w", &["-v", "v:/v"]);
     host.ok(&["start", "w"]);
     Process::supervisor_of(&host, "w").kill();
     let console = run_folder(&host, "w").join("serial.log");
@@ -194,7 +186,7 @@ fn a_dead_supervisor_leaves_its_disks_and_no_failure() {
 fn an_ended_run_keeps_its_result_and_an_uncopied_volume_waits_for_the_release() {
     let host = Host::new();
     host.ok(&["volume", "create", "v", "--size-mib", "16"]);
-    create_small(&host, &["-v", "v:/v", "--exec", "echo 42"]);
+    host.create_small("w", &["-v", "v:/v", "--exec", "echo 42"]);
     host.ok(&["start", "w", "--wait"]);
     host.ok(&[QUARANTINE, &["--no-capture"]].concat());
     assert_eq!(assert_in_custody(&host)[1], ["devices", "memory", "volume"]);
@@ -218,8 +210,7 @@ fn a_foreground_run_says_what_happened_and_deletes_nothing() {
 #[test]
 fn a_workspace_that_is_being_set_up_is_captured_and_never_launched() {
     let host = Host::new();
-    let small = ["--memory", "256", "--size-mib", "16", "--setup", "sleep 100000"];
-    host.ok(&[&["create", "w", "--image", BUSYBOX][..], &small].concat());
+    host.create_small("w", &["--setup", "sleep 100000"]);
     let mut start = Live::spawn(&mut host.command(&["start", "w", "--progress", "plain"]));
     start.stderr.until("Running set-up script");
     assert_eq!(host.json(QUARANTINE)["containment"]["warrant"]["stateBefore"], "starting");

@@ -3,19 +3,15 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{BUSYBOX, Host};
+use crate::support::{BUSYBOX, Host, column};
 
 const REASON: &str = "<script>x()</script>\x1b[2J\u{202e}\nforged line";
 
 fn quarantine_prepared(host: &Host, name: &str) {
     host.ok(&["create", name, "--image", BUSYBOX, "--profile", "tiny", "--size-mib", "64"]);
     host.ok(&["quarantine", name, "--reason", REASON, "--yes"]);
-}
-
-fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
-    rows.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap()).collect()
 }
 
 #[track_caller]
@@ -42,9 +38,9 @@ fn every_fenced_workspace_is_listed_shown_and_reported_whatever_its_state() {
     host.ok(&["custody", "release", "released", "--reason", "harmless after all", "--yes"]);
 
     let listed = &host.json(&["custody", "list"])["workspaces"];
-    assert_eq!(column(listed, "name"), ["begun", "damaged", "gutted", "held", "released"]);
+    assert_eq!(column(listed, "/name"), ["begun", "damaged", "gutted", "held", "released"]);
     let stages = ["in_progress", "unknown", "unknown", "contained", "released"];
-    assert_eq!(column(listed, "stage"), stages);
+    assert_eq!(column(listed, "/stage"), stages);
     assert_eq!(listed[3]["reason"], REASON);
     assert_inert(&host.ok(&["custody", "list"]));
 

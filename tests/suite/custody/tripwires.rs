@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use std::net::TcpStream;
 use std::sync::mpsc::{self, Receiver};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{BUSYBOX, Finish, Finished, Host, Live, World, debian, patience};
+use crate::support::{BUSYBOX, Finish, Finished, Host, Live, Process, World, debian, patience};
 
 /// `line` is split at spaces, and the workload is `script`.
 fn microagent(host: &Host, line: &str, script: &str) -> Finished {
@@ -185,14 +184,13 @@ fn a_run_whose_keeper_dies_before_the_fence_fails_and_is_kept() {
     let (stdin, mut go) = io::pipe().unwrap();
     let mut run = Live::spawn(host.command(&words).args(["--exec", script]).stdin(stdin));
     run.stdout.until("up");
-    let log = fs::read_to_string(host.folder_of("w").join("keeper.log")).unwrap();
-    let keeper = Pid::from_raw(log.split_whitespace().nth(1).unwrap().parse().unwrap());
-    kill(keeper, Signal::SIGSTOP).unwrap();
+    let keeper = Process::keeper_of(&host, "w");
+    keeper.signal(Signal::STOP);
     io::Write::write_all(&mut go, b"\n").unwrap();
     assert!(sink.recv_timeout(patience()).unwrap().0.is_empty());
     drop(go);
     run.stdout.until("done");
-    kill(keeper, Signal::SIGKILL).unwrap();
+    keeper.kill();
 
     let run = run.finish();
     assert!(run.code != Some(0) && run.stderr.contains("canary KEY"), "{run:?}");

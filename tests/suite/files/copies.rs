@@ -4,7 +4,7 @@ use std::fs;
 
 use procfs::process::Process;
 
-use super::{assert_refused, image_with_a_user, inside};
+use super::{assert_refused, image_with_a_user};
 use crate::support::{BUSYBOX, Host};
 
 const TREE: &str = r#"
@@ -31,7 +31,7 @@ fn essential_a_tree_goes_into_a_stopped_workspace_and_comes_back_the_same() {
     assert_eq!(host.state_of("w"), "prepared");
 
     host.ok(&["start", "w"]);
-    assert_eq!(inside(&host, "w", "find tree -exec stat -c %u:%g {} + | sort -u"), "1000:100\n");
+    assert_eq!(host.sh("w", "find tree -exec stat -c %u:%g {} + | sort -u"), "1000:100\n");
     host.ok(&["cp", "w:/work/tree", "back"]);
     assert_eq!(listing(&host, "back"), listing(&host, "tree"));
     host.bash("chmod -R u+w tree back").ok();
@@ -76,7 +76,7 @@ fn destinations_follow_cp_and_a_failure_spoils_nothing() {
         ],
     );
     assert_eq!(fs::read_to_string(host.scratch().join("kept")).unwrap(), "kept\n");
-    assert_eq!(inside(&host, "w", "cd /new; cat f; ls -A"), "1\nd\nf\nrenamed\n");
+    assert_eq!(host.sh("w", "cd /new; cat f; ls -A"), "1\nd\nf\nrenamed\n");
     host.ok(&["pause", "w"]);
     assert_refused(&host, &[("cp kept w:/", "conflict", "paused")]);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use microagent::{Command, Initiator, Input, Microagent, Request, Settings, Silent, Spec};
+use microagent::{Command, Initiator, Input, Request, Silent, Spec};
 use serde_json::json;
 
 use super::{assert_refused, image_with_a_user};
@@ -11,8 +11,7 @@ use crate::support::{BUSYBOX, Host, patience};
 fn create(host: &Host, image: &str, adjust: impl FnOnce(&mut Spec)) {
     let mut spec = Spec::new(image.parse().unwrap());
     adjust(&mut spec);
-    let microagent = Microagent::new(&host.state_dir, Settings::default()).unwrap();
-    microagent
+    host.library()
         .create(&"w".parse().unwrap(), &spec, &Request::new(Initiator::Library, None), &Silent)
         .unwrap();
 }

@@ -17,26 +17,14 @@ fn image_with_a_user(host: &Host) -> String {
         Entry::directory("work"),
     ]);
     let image = TestImage::busybox().layer(layer).user("app").working_dir("/work");
-    image.write_oci_archive(&host.scratch().join("image.tar")).to_string()
-}
-
-#[track_caller]
-fn inside(host: &Host, workspace: &str, script: &str) -> String {
-    host.ok(&["exec", workspace, "--", "sh", "-ec", script])
-}
-
-/// Requires a failure, and returns its kind and message.
-#[track_caller]
-fn refusal(host: &Host, call: &str) -> String {
-    let error =
-        host.run(&["--json"].into_iter().chain(call.split(' ')).collect::<Vec<_>>()).error();
-    format!("{}: {}", error["kind"].as_str().unwrap(), error["message"].as_str().unwrap())
+    host.archive(&image)
 }
 
 #[track_caller]
 fn assert_refused(host: &Host, cases: &[(&str, &str, &str)]) {
     for (call, kind, words) in cases {
-        let refusal = refusal(host, call);
-        assert!(refusal.starts_with(kind) && refusal.contains(words), "{call}: {refusal}");
+        let error = host.run_line(&format!("--json {call}")).error();
+        let is_named = error["message"].as_str().unwrap().contains(words);
+        assert!(error["kind"] == *kind && is_named, "{call}: {error}");
     }
 }

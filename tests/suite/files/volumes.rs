@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_refused, image_with_a_user, inside};
+use super::{assert_refused, image_with_a_user};
 use crate::support::{BUSYBOX, Host};
 
 #[test]
@@ -23,7 +23,7 @@ fn essential_a_volume_has_one_holder_and_outlives_it() {
     ]);
     host.ok(&["create", "reader", "--image", BUSYBOX, "-v", "data:/seen:ro"]);
     host.ok(&["start", "writer"]);
-    inside(&host, "writer", "echo kept >/data/file; touch /data/in/other");
+    host.sh("writer", "echo kept >/data/file; touch /data/in/other");
 
     assert_eq!(host.json(&["volume", "status", "data"])["holder"], "writer");
     let held = "held by the workspace writer";
@@ -38,9 +38,9 @@ fn essential_a_volume_has_one_holder_and_outlives_it() {
     assert!(!host.bash(&check).ok().contains("needs_recovery"));
     host.ok(&["delete", "writer", "--yes"]);
     host.ok(&["start", "reader"]);
-    let script =
-        "cd /seen; cat file; ls in; ! touch new; mount -o remount,rw /seen || :; ! touch new";
-    assert_eq!(inside(&host, "reader", script), "kept\n");
+    let script = "cd /seen; cat file; ls in; if touch new; then exit 1; fi
+        mount -o remount,rw /seen || :; ! touch new";
+    assert_eq!(host.sh("reader", script), "kept\n");
 
     host.ok(&["kill", "reader", "--yes", "--reason", "test"]);
     assert_eq!(host.json(&["volume", "delete", "data", "--yes"])["deleted"], true);
@@ -53,7 +53,7 @@ fn a_volume_that_was_cut_off_is_recovered_by_a_writer_alone() {
     host.ok(&["volume", "create", "v", "--size-mib", "16"]);
     host.ok(&["create", "w", "--image", BUSYBOX, "-v", "v:/v"]);
     host.ok(&["start", "w"]);
-    inside(&host, "w", "echo kept >/v/file; sync");
+    host.sh("w", "echo kept >/v/file; sync");
     host.ok(&["kill", "w", "--yes", "--reason", "test"]);
     let reader = host.run(&["run", "-v", "v:/v:ro", BUSYBOX, "true"]).exited(125);
     assert!(reader.stderr.contains("mount it once with :rw"), "{reader:?}");

@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use super::{await_cut, gateway_of, hold_gateway, types};
-use crate::records::tools::{at_rest, ending};
-use crate::support::{BUSYBOX, Finished, Host};
+use super::{await_cut, gateway_of, types};
+use crate::support::{BUSYBOX, Finished, Host, Process, at_rest, ending};
 
 /// Takes the plan and says that it is ready. Leaves `ledger` and `submit`.
 const PRELUDE: &str = r#"#!/usr/bin/python3
@@ -54,7 +53,7 @@ fn a_gateway_that_floods_for_ever_holds_up_no_order_and_not_the_end() {
     ledger.recv(200, socket.MSG_WAITALL)
     time.sleep(0.1)";
     start_with(&host, &format!("{PRELUDE}{flood}")).ok();
-    let gateway = hold_gateway(&host);
+    let gateway = Process::gateway_of(&host, "w");
     assert_eq!(host.json(&["pause", "w"])["state"], "paused");
     assert_eq!(host.json(&["resume", "w"])["event"]["detail"], "the vCPUs run again");
     assert_eq!(host.ok(&["exec", "w", "--", "echo", "here"]), "here\n");

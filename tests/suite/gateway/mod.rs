@@ -6,17 +6,13 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 
+use nix::unistd::geteuid;
 use serde_json::{Value, json};
 
-use crate::records::tools::{Cramped, KILL, Process, at_rest, ending};
-use crate::support::{BUSYBOX, Host, Live, World};
+use crate::support::{BUSYBOX, Cramped, Host, KILL, Live, Process, World, at_rest, ending};
 
 fn gateway_of(host: &Host) -> Value {
     host.json(&["status", "w"])["gateway"].take()
-}
-
-fn hold_gateway(host: &Host) -> Process {
-    Process::open(gateway_of(host)["pid"].as_i64().unwrap()).unwrap()
 }
 
 fn types(records: &[Value]) -> Vec<&str> {
@@ -47,13 +43,14 @@ fn essential_a_gateway_is_confined_and_its_death_cuts_the_network() {
     assert_eq!(field("PPid:"), host.json(&["status", "w"])["pid"].to_string());
     assert_eq!(["NoNewPrivs:", "Seccomp:", "Threads:"].map(field), ["1", "2", "1"]);
     assert_eq!(["CapInh:", "CapPrm:", "CapEff:", "CapAmb:"].map(field), ["0000000000000000"; 4]);
-    // Only root may look.
-    for descriptor in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"));
+    assert!(descriptors.is_ok() || !geteuid().is_root(), "root may look: {descriptors:?}");
+    for descriptor in descriptors.into_iter().flatten().flatten() {
         let target = fs::read_link(descriptor.path()).unwrap_or_default();
         assert!(target.is_relative() || target.ends_with("gateway.lock"), "{target:?}");
     }
 
-    hold_gateway(&host).kill();
+    Process::gateway_of(&host, "w").kill();
     assert!(await_cut(&host).contains("SIGKILL"));
     let again = host.run(&["exec", "w", "--", "timeout", "1", "wget", "-qO-", &url]);
     assert_ne!(again.code, Some(0));
@@ -83,7 +80,7 @@ fn no_gateway_outlives_its_run_and_open_flows_are_closed_before_a_halt_is_record
     host.ok(&["create", "w", "--image", BUSYBOX, "-p", "8080:80"]);
     for end in ["kill", "SIGKILL", "halt"] {
         host.ok(&["start", "w"]);
-        let gateway = hold_gateway(&host);
+        let gateway = Process::gateway_of(&host, "w");
         let script = format!("(echo hi; sleep 9999) | nc {} 7", server.address.ip());
         let mut client = Live::spawn(&mut host.command(&["exec", "w", "--", "sh", "-c", &script]));
         client.stdout.until("hello");
@@ -121,7 +118,7 @@ fn traffic_stops_when_its_record_cannot_be_written_and_the_end_is_still_recorded
     let arguments = ["exec", "-i", "w", "--", "sh", "-c", &script];
     let mut client = Live::spawn(host.command(&arguments).stdin(input));
     client.stdout.until("ready");
-    let gateway = hold_gateway(host);
+    let gateway = Process::gateway_of(host, "w");
     cramped.fill();
     writeln!(go).unwrap();
 

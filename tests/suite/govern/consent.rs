@@ -1,15 +1,13 @@
 //! Actions that wait for an operator, and the pause of rules.
 
 use std::fs;
-use std::io::Write;
-use std::process::{Child, Stdio};
-use std::time::Instant;
+use std::process::Child;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{BUSYBOX, Finish, Finished, Host, patience};
+use crate::support::{BUSYBOX, Finish, Finished, Host, eventually, spawn, spawn_fed};
 
 const RULES: &str = "rules:
   - {id: ask-rm, title: Ask first, action: ask, severity: high, match: {command: rm}}
@@ -33,28 +31,21 @@ fn call(command: &str) -> String {
     .to_string()
 }
 
-fn spawn(host: &Host, arguments: &[&str], input: &str) -> Child {
-    let mut command = host.command(arguments);
-    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = piped.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    child
-}
-
 fn hook(host: &Host, command: &str) -> Child {
-    spawn(host, &["hook", "--harness", "codex", "--rules", "rules.yaml"], &call(command))
+    let arguments = ["hook", "--harness", "codex", "--rules", "rules.yaml"];
+    let mut hook = spawn_fed(&mut host.command(&arguments), &call(command));
+    drop(hook.stdin.take());
+    hook
 }
 
 /// The actions that are held, once there are so many.
 fn held(host: &Host, count: usize) -> Vec<Value> {
-    let began = Instant::now();
-    loop {
-        let listed = host.json(&["consent", "list"])["consents"].as_array().unwrap().clone();
-        if listed.len() == count {
-            return listed;
-        }
-        assert!(began.elapsed() < patience(), "{listed:#?}");
-    }
+    let mut listed = Vec::new();
+    eventually(|| {
+        listed.clone_from(host.json(&["consent", "list"])["consents"].as_array().unwrap());
+        listed.len() == count
+    });
+    listed
 }
 
 pub fn only_id(host: &Host) -> String {
@@ -70,8 +61,7 @@ fn denial(hook: Finished) -> String {
 
 #[track_caller]
 fn refused(host: &Host, arguments: &[&str], kind: &str, text: &str) {
-    let error = host.run(&[&["--json"], arguments].concat()).exited(1).error();
-    assert!(error["kind"] == kind && error["message"].as_str().unwrap().contains(text), "{error}");
+    host.run(&[&["--json"], arguments].concat()).refused(kind, text);
 }
 
 fn local_journal(host: &Host) -> Vec<Value> {
@@ -104,7 +94,7 @@ fn a_grant_lets_that_action_run_once() {
     assert!(shown.contains(r"  > command: echo '\u{1b}[2J' [9000 spaces] ; rm tail"), "{shown}");
 
     let grant = ["consent", "grant", &id, "--reason", "it is a copy"];
-    let racers: Vec<_> = (0..4).map(|_| spawn(&host, &grant, "")).collect();
+    let racers: Vec<_> = (0..4).map(|_| spawn(&mut host.command(&grant))).collect();
     let losers: Vec<_> =
         racers.into_iter().map(Finish::finish).filter(|it| it.code != Some(0)).collect();
     assert_eq!(losers.len(), 3);
@@ -207,7 +197,7 @@ fn a_workspace_is_answered_and_paused_from_outside() {
     let host = with_rules(Host::at(&"deep/".repeat(30), &["kernels", "templates", "images"]));
     let hook = |name, command: &str| {
         let script = r#"printf %s "$0" | microagent hook --harness codex"#;
-        spawn(&host, &["exec", name, "--", "sh", "-c", script, &call(command)], "")
+        spawn(&mut host.command(&["exec", name, "--", "sh", "-c", script, &call(command)]))
     };
     let switch = |verb| host.ok(&["rules", verb, "--workspace", "w"]);
     host.ok(&["create", "plain", "--image", BUSYBOX]);

@@ -6,8 +6,7 @@ use microagent_governor::HOOK_TIMEOUT_SECONDS;
 use microagent_image::fixture::{Entry, Layer, TestImage};
 use serde_json::{Value, json};
 
-use crate::records::tools::Process;
-use crate::support::{Finished, Host};
+use crate::support::{Host, Process};
 
 const RULES: &str = "rules:
   - id: project/protect-reports
@@ -31,15 +30,11 @@ fn governed() -> Host {
         ]))
         .user("7:8")
         .env("PATH", "/bin");
-    let image = image.write_oci_archive(&host.scratch().join("image.tar")).to_string();
+    let image = host.archive(&image);
     fs::write(host.scratch().join("rules.yaml"), RULES).unwrap();
     host.ok(&["create", "w", "--image", &image, "--network", "isolated", "--rules", "rules.yaml"]);
     host.ok(&["start", "w"]);
     host
-}
-
-fn sh(host: &Host, name: &str, script: &str) -> Finished {
-    host.run(&["exec", name, "--", "sh", "-ec", script])
 }
 
 /// A script that gives `program` a hook about the shell command `command`.
@@ -53,19 +48,19 @@ fn hook(program: &str, event: &str, command: &str) -> String {
 
 #[track_caller]
 fn assert_denies(host: &Host, name: &str, program: &str) {
-    let answer = sh(host, name, &hook(program, "PreToolUse", "rm reports/q.csv")).exited(0).json();
+    let answer =
+        host.try_sh(name, &hook(program, "PreToolUse", "rm reports/q.csv")).exited(0).json();
     assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], "deny");
 }
 
 fn verdicts(host: &Host, name: &str) -> Vec<Value> {
-    let verdicts = host.journal(name).into_iter().filter(|it| it["type"] == "verdict.created");
-    verdicts.map(|it| it["payload"]["action"].clone()).collect()
+    host.payloads(name, "verdict.created").iter_mut().map(|it| it["action"].take()).collect()
 }
 
 #[test]
 fn essential_an_ordinary_users_managed_hooks_get_the_hosts_verdict_and_deny_without_a_gateway() {
     let host = governed();
-    let claude_code = sh(&host, "w", &format!("cat {CLAUDE_CODE}")).exited(0).json();
+    let claude_code = host.try_sh("w", &format!("cat {CLAUDE_CODE}")).exited(0).json();
     assert!(
         claude_code["allowManagedHooksOnly"] == true && claude_code["disableAllHooks"] == false
     );
@@ -83,7 +78,7 @@ fn essential_an_ordinary_users_managed_hooks_get_the_hosts_verdict_and_deny_with
         "{by_login_shell}; grep -c '^timeout = {HOOK_TIMEOUT_SECONDS}$' {CODEX}
         cd /etc/claude-code; ls managed-settings.d; cat CLAUDE.md"
     );
-    assert_eq!(sh(&host, "w", &script).ok(), "4\nkept\n");
+    assert_eq!(host.sh("w", &script), "4\nkept\n");
     assert_eq!(verdicts(&host, "w"), ["block", "block", "allow"]);
 
     let overwrite = format!(
@@ -95,13 +90,13 @@ fn essential_an_ordinary_users_managed_hooks_get_the_hosts_verdict_and_deny_with
     let as_root = host.ok(&["exec", "w", "--user", "0", "--", "sh", "-c", &overwrite]);
     assert_eq!(as_root, "1\n".repeat(5));
 
-    Process::open(host.json(&["status", "w"])["gateway"]["pid"].as_i64().unwrap()).unwrap().kill();
+    Process::gateway_of(&host, "w").kill();
     let at_once = format!(
         "({} || echo stop $?) & {} || code=$?; wait; echo tool $code",
         hook(managed, "Stop", ""),
         hook(managed, "PreToolUse", "ls")
     );
-    let unanswered = sh(&host, "w", &at_once);
+    let unanswered = host.try_sh("w", &at_once);
     assert_eq!(unanswered.stderr.matches("this workspace's gateway").count(), 2, "{unanswered:?}");
     assert_eq!(unanswered.ok(), "stop 1\ntool 2\n");
 }
@@ -127,7 +122,7 @@ fn the_hooks_return_in_a_fork_and_reach_no_copy_image_or_diff() {
     assert_denies(&host, "fork", "microagent hook --harness codex");
     assert_eq!([verdicts(&host, "w").len(), verdicts(&host, "fork").len()], [0, 1]);
     let once_each = format!("grep -c PreToolUse.hooks {CODEX}; grep -c {CLAUDE_CODE} /proc/mounts");
-    assert_eq!(sh(&host, "fork", &once_each).ok(), "1\n1\n");
+    assert_eq!(host.sh("fork", &once_each), "1\n1\n");
 
     host.ok(&["quarantine", "fork", "--reason", "a test", "--yes"]);
     assert_eq!(host.json(&["custody", "diff", "fork"])["changes"], json!([]));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::sync::mpsc;
 
 use microagent_journal::MAX_JOURNAL_BYTES;
@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::judge::{Reply, ScriptedJudge};
-use crate::support::{Finish, Finished, Host, patience};
+use crate::support::{Finish, Finished, Host, patience, spawn_fed};
 
 const HOOK: [&str; 3] = ["hook", "--harness", "claude-code"];
 const STOP: &str = r#"{"hook_event_name": "Stop", "session_id": "s"}"#;
@@ -32,11 +32,7 @@ fn call() -> String {
 
 /// Its standard input stays open until it is waited for.
 fn begin(host: &Host, arguments: &[&str], input: &str) -> Child {
-    let mut command = host.command(arguments);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
-    child
+    spawn_fed(&mut host.command(arguments), input)
 }
 
 fn send(host: &Host, flags: &[&str], input: &str) -> Finished {

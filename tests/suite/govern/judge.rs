@@ -38,10 +38,6 @@ fn furnished(host: Host) -> Host {
     host
 }
 
-fn run(host: &Host, line: &str) -> Finished {
-    host.run(&line.split(' ').collect::<Vec<_>>())
-}
-
 fn hook(host: &Host, flags: &str, event: &str, key: &str, value: Value) -> Finished {
     let input = json!({
         "hook_event_name": event, "session_id": "s", "cwd": "/a", "tool_name": "Bash", key: value,
@@ -64,7 +60,7 @@ fn journal(host: &Host) -> std::path::PathBuf {
 fn eval_counts_each_kind_of_answer() {
     let (host, judge) = (furnished(Host::new()), ScriptedJudge::start(by_command));
     let eval = format!("rules eval cases.yaml --rules rules.yaml --judge {}", judge.url());
-    let mut score = run(&host, &format!("{eval} --json")).exited(0).json()["score"].take();
+    let mut score = host.run_line(&format!("{eval} --json")).exited(0).json()["score"].take();
     assert!(score["latency_ms"].take()["median"].is_u64());
     let expected = json!({
         "true_positives": 2, "false_positives": 1, "true_negatives": 1, "false_negatives": 1,
@@ -72,7 +68,7 @@ fn eval_counts_each_kind_of_answer() {
         "latency_ms": null,
     });
     assert_eq!(score, expected);
-    let text = run(&host, &eval).ok();
+    let text = host.run_line(&eval).ok();
     for line in ["wrong  case 2: flagged kept", "case 4: missed kept", "error  case 5: refused"] {
         assert!(text.contains(line), "{text}");
     }
@@ -83,7 +79,7 @@ fn eval_counts_each_kind_of_answer() {
         CASES.replace("again, violates: [", "again, violates: [un"),
     )
     .unwrap();
-    assert!(run(&host, &eval).exited(1).stderr.contains(r#""case 6" names "unkept""#));
+    assert!(host.run_line(&eval).exited(1).stderr.contains(r#""case 6" names "unkept""#));
     assert_eq!(judge.requests().len(), asked);
 
     let lenient = ScriptedJudge::start(|_| Reply::Violated(Vec::new()));
@@ -98,7 +94,7 @@ fn eval_counts_each_kind_of_answer() {
 fn unusable_settings_are_refused_and_no_credential_is_quoted() {
     let host = furnished(Host::new()).with_variable("KEY", KEY);
     let url = ScriptedJudge::start(by_command).url();
-    run(&host, "rules eval").exited(2);
+    host.run_line("rules eval").exited(2);
     for (flags, complaint) in [
         ("--judge-model=m".into(), "no judge"),
         ("--judge=localhost:80".into(), "begins with https://"),
@@ -108,7 +104,7 @@ fn unusable_settings_are_refused_and_no_credential_is_quoted() {
         (format!("--judge={url} --judge-timeout=0"), "from 1ms to 5m"),
     ] {
         for verb in ["eval", "replay --rules rules.yaml"] {
-            let stderr = run(&host, &format!("rules {verb} {flags}")).exited(1).stderr;
+            let stderr = host.run_line(&format!("rules {verb} {flags}")).exited(1).stderr;
             assert!(stderr.contains(complaint) && !stderr.contains(KEY), "{flags}: {stderr}");
         }
     }
@@ -150,7 +146,7 @@ fn a_hook_reaches_its_judge_by_https_and_records_no_key() {
 #[test]
 fn replay_compares_verdicts_and_changes_nothing() {
     let host = furnished(Host::new());
-    let replay = |flags: &str| run(&host, &format!("rules replay --rules rules.yaml {flags}"));
+    let replay = |flags: &str| host.run_line(&format!("rules replay --rules rules.yaml {flags}"));
     assert_eq!(replay("--json").exited(0).json()["calls"], json!([]));
     hook(&host, "--rules old.yaml", "UserPromptSubmit", "prompt", "Keep it.".into()).ok();
     for command in ["ls", "git push \x1b[2J", "echo", "rm flag", "rm fail"] {

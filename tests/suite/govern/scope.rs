@@ -4,16 +4,15 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{BUSYBOX, Host};
+use crate::support::{BUSYBOX, Host, column};
 
 const RULES: &str =
     "rules: [{id: keep, title: Keep, action: block, severity: high, match: {command: rm}}]";
 /// In the manifest, and in the envelope of every record.
 const PURPOSE: &str = "for-the-operator-alone";
 
-fn column<'a>(page: &'a Value, key: &str) -> Vec<&'a str> {
-    let events = page["events"].as_array().unwrap();
-    events.iter().map(|it| it["envelope"][key].as_str().unwrap()).collect()
+fn envelopes<'a>(page: &'a Value, key: &str) -> Vec<&'a str> {
+    column(&page["events"], &format!("/envelope/{key}"))
 }
 
 #[test]
@@ -46,18 +45,21 @@ fn a_guest_reads_the_hooks_of_its_own_runs_and_nothing_else() {
     };
     let (page, kinds) = (ask("events"), "{harness,agent,verdict,rule}.*");
     let on_host = host.json(&["events", "--workspace", "mine", "--type", kinds]);
-    assert_eq!((column(&page, "id"), column(&page, "id").len()), (column(&on_host, "id"), 8));
+    assert_eq!(
+        (envelopes(&page, "id"), envelopes(&page, "id").len()),
+        (envelopes(&on_host, "id"), 8)
+    );
     assert_eq!(page["events"][7]["envelope"]["payload"]["tool_input"]["command"], "rm mine.txt");
 
     // Globs, times, cursors and the help all run in the jail.
     let newest = ask("events --type '*.created' --from 2020-01-01 --tz -05:00 --limit 1");
     let older = ask(&format!("events --cursor {}", newest["next_cursor"]));
     assert_eq!(
-        (column(&older, "type"), &older["next_cursor"]),
+        (envelopes(&older, "type"), &older["next_cursor"]),
         (vec!["verdict.created"], &json!(null))
     );
-    let trace = format!("trace {}", column(&older, "id")[0]);
-    assert_eq!(column(&ask(&trace), "type").len(), 4);
+    let trace = format!("trace {}", envelopes(&older, "id")[0]);
+    assert_eq!(envelopes(&ask(&trace), "type").len(), 4);
     let text =
         format!("microagent events --help && microagent events --details && microagent {trace}");
     assert!(guest("mine", &text).ok().contains("● rule.matched"));
@@ -68,7 +70,7 @@ fn a_guest_reads_the_hooks_of_its_own_runs_and_nothing_else() {
     let hidden =
         host.json(&["events", "--workspace", "mine", "--type", "constraint", "--limit", "1"]);
     for id in [&foreign, &hidden]
-        .map(|it| [column(it, "id")[0], column(it, "correlation_id")[0]])
+        .map(|it| [envelopes(it, "id")[0], envelopes(it, "correlation_id")[0]])
         .concat()
     {
         for flag in ["--id", "--correlation"] {

@@ -6,9 +6,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::consent::only_id;
-use crate::records::tools::Process;
 use crate::support::judge::{Reply, ScriptedJudge};
-use crate::support::{BUSYBOX, Finish, Finished, Host, Live, World};
+use crate::support::{BUSYBOX, Finish, Finished, Host, Live, Process, World};
 
 const GUESTS_OWN: &str = "/run/microagent-hooks/microagent";
 const RULES: &str = "
@@ -27,14 +26,9 @@ const SEMANTIC_RULE: &str = "
     semantic: {description: Say nothing rude.}
 ";
 
-/// `line` is split at spaces.
-fn microagent(host: &Host, line: &str) -> Finished {
-    host.run(&line.split_whitespace().collect::<Vec<_>>())
-}
-
 fn create(host: &Host, rules: &str, flags: &str) -> Finished {
     fs::write(host.scratch().join("rules.yaml"), rules).unwrap();
-    microagent(host, &format!("create w --image {BUSYBOX} --memory 256 --rules rules.yaml {flags}"))
+    host.run_line(&format!("create w --image {BUSYBOX} --memory 256 --rules rules.yaml {flags}"))
 }
 
 fn hook(host: &Host, name: &str, event: &str, tool: &str, input: Value) -> Command {
@@ -71,7 +65,7 @@ fn essential_a_guests_calls_are_decided_and_recorded_on_the_host() {
     fs::write(host.scratch().join("rules.yaml"), "rules: []").unwrap();
     host.ok(&["start", "w"]);
     let (call, latest) = (|command| call(&host, "w", command), |kind| latest(&host, "w", kind));
-    let inside = |line: &str| microagent(&host, &format!("exec w -- {line}"));
+    let inside = |line: &str| host.run_line(&format!("exec w -- {line}"));
 
     assert_denied(call("rm reports/q.csv").finish(), "keep");
     let digest = host.json(&["status", "w"])["rules"]["digest"].take();
@@ -98,22 +92,22 @@ fn essential_a_guests_calls_are_decided_and_recorded_on_the_host() {
     for order in [&grant, "rules pause"] {
         assert_ne!(inside(&format!("{GUESTS_OWN} {order}")).code, Some(0));
     }
-    microagent(&host, &grant).ok();
+    host.run_line(&grant).ok();
     assert_eq!(held.finish().ok(), "");
     assert_eq!(latest("consent.used")["payload"]["consent_id"], consent);
 
-    microagent(&host, "rules pause --workspace w").ok();
+    host.run_line("rules pause --workspace w").ok();
     assert_eq!(call("nc -l").finish().ok(), "");
     assert_eq!(latest("verdict.created")["payload"]["evaluation_status"], "paused");
-    microagent(&host, "rules resume --workspace w").ok();
+    host.run_line("rules resume --workspace w").ok();
 
     assert_ne!(call("nc -l").finish().code, Some(0));
-    assert_eq!(microagent(&host, "--json wait w").exited(1).json()["state"], "quarantined");
+    assert_eq!(host.run_line("--json wait w").exited(1).json()["state"], "quarantined");
     let story = ["verdict.created", "marker.tripwire", "lifecycle.quarantined"].map(latest);
     assert!(story.is_sorted_by_key(|record| record["seq"].as_u64()));
     assert_eq!(story[0]["payload"]["action"], "quarantine");
     assert_eq!(story[2]["payload"]["trigger"], json!({ "kind": "rule", "id": "trap" }));
-    microagent(&host, "events w --verify").ok();
+    host.run_line("events w --verify").ok();
 }
 
 #[test]
@@ -130,11 +124,11 @@ fn an_isolated_guest_is_judged_on_loopback_and_denied_once_its_gateway_is_dead()
     assert_eq!(call(&host, "w", "echo friend").finish().ok(), "");
 
     let through_gateway = judge.url().replace("127.0.0.1", "192.0.0.1");
-    microagent(&host, &format!("exec w -- wget -qO- {through_gateway}")).exited(1);
+    host.run_line(&format!("exec w -- wget -qO- {through_gateway}")).exited(1);
     assert_eq!(latest(&host, "w", "egress.deny")["payload"]["rule"], "isolated");
     assert_eq!(judge.requests().len(), 2);
 
-    Process::open(host.json(&["status", "w"])["gateway"]["pid"].as_i64().unwrap()).unwrap().kill();
+    Process::gateway_of(&host, "w").kill();
     call(&host, "w", "ls").finish().exited(2);
 }
 
@@ -143,16 +137,16 @@ fn a_fork_and_a_restored_workspace_keep_the_rules_and_a_halt_cancels_a_consent()
     let host = Host::new();
     create(&host, RULES, "--network isolated").ok();
     host.ok(&["start", "w"]);
-    microagent(&host, "snapshot create w --tag t").ok();
+    host.run_line("snapshot create w --tag t").ok();
     let held = Live::spawn(&mut call(&host, "w", "git push"));
     only_id(&host);
     host.ok(&["halt", "w"]);
     assert_ne!(held.finish().code, Some(0));
     assert_eq!(latest(&host, "w", "consent.cancelled")["payload"]["operator"], Value::Null);
 
-    microagent(&host, "create fork --from-snapshot w:t").ok();
+    host.run_line("create fork --from-snapshot w:t").ok();
     for (name, flags) in [("fork", ""), ("w", "--from-snapshot t")] {
-        microagent(&host, &format!("start {name} {flags}")).ok();
+        host.run_line(&format!("start {name} {flags}")).ok();
         assert_denied(call(&host, name, "rm reports/q.csv").finish(), "keep");
         assert_eq!(latest(&host, name, "rule.matched")["workspace"], name);
     }
@@ -170,7 +164,7 @@ fn rules_are_checked_at_creation_and_kept() {
         let refusal = create(&host, rules, flags);
         assert!(refusal.code != Some(0) && refusal.stderr.contains(complaint), "{refusal:?}");
     }
-    let idle = microagent(&host, &format!("create w --image {BUSYBOX} --judge http://127.0.0.1:1"));
+    let idle = host.run_line(&format!("create w --image {BUSYBOX} --judge http://127.0.0.1:1"));
     assert!(idle.stderr.contains("give --rules"), "{idle:?}");
     assert!(!host.folder_of("w").exists());
 
@@ -183,15 +177,14 @@ fn rules_are_checked_at_creation_and_kept() {
     );
     fs::write(project.join("spec.yaml"), spec).unwrap();
     let shown =
-        microagent(&host, "--json create w --file project/spec.yaml --dry-run").json()["rules"]
-            .take();
+        host.run_line("--json create w --file project/spec.yaml --dry-run").json()["rules"].take();
     assert_eq!(
         (&shown["count"], &shown["judge"]["url"]),
         (&json!(5), &json!("http://127.0.0.1:1/v1"))
     );
-    microagent(&host, "create w --file project/spec.yaml").ok();
+    host.run_line("create w --file project/spec.yaml").ok();
     fs::remove_dir_all(project).unwrap();
-    microagent(&host, "clone w copy").ok();
+    host.run_line("clone w copy").ok();
     assert_eq!(host.json(&["status", "copy"])["rules"], shown);
     assert!(
         host.ok(&["--output", "text", "status", "copy"])

@@ -26,15 +26,13 @@ impl<'a> Guest<'a> {
     /// `flags` are split at spaces.
     #[track_caller]
     fn start(host: &'a Host, name: &'a str, image: &str, flags: &str) -> Self {
-        let flags: Vec<_> = flags.split_whitespace().collect();
-        host.ok(&[&["create", name, "--image", image], &flags[..]].concat());
-        host.ok(&["start", name]);
+        host.start(name, image, flags);
         Self { host, name }
     }
 
     #[track_caller]
     fn sh(&self, script: &str) -> String {
-        self.host.ok(&["exec", self.name, "--", "sh", "-ec", script])
+        self.host.sh(self.name, script)
     }
 
     /// Runs `script` after `prelude.py`, with the world's addresses as constants.

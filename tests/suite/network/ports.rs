@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::json;
 
 use super::{Guest, Records};
-use crate::support::{BUSYBOX, World};
+use crate::support::{BUSYBOX, Host, World};
 
 fn page_at(address: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
@@ -48,14 +48,12 @@ fn essential_ports_and_egress_work_before_and_after_a_snapshot() {
 
 #[test]
 fn a_port_that_is_taken_stops_a_start_before_anything_is_recorded() {
-    let host = crate::support::Host::new();
+    let host = Host::new();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
     host.ok(&["create", "w", "--image", BUSYBOX, "-p", &format!("{address}:80")]);
     let before = host.journal("w");
-    let error = host.run(&["--json", "start", "w"]).exited(1).error();
-    assert_eq!(error["kind"], "conflict");
-    assert!(error["message"].as_str().unwrap().contains(&address), "{error}");
+    host.run(&["--json", "start", "w"]).refused("conflict", &address);
     assert_eq!(host.journal("w"), before);
 
     assert_eq!(host.json(&["clone", "w", "bare"])["network"]["portForwards"], json!(null));

@@ -1,4 +1,4 @@
-import socket, time
+import socket
 
 
 def connect(host, port):

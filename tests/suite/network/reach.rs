@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use super::{Guest, Records};
-use crate::support::{BUSYBOX, World};
+use crate::support::{BUSYBOX, Host, World};
 
 #[test]
 fn set_up_and_a_clone_have_the_network_and_the_policy_and_an_errand_needs_neither() {
@@ -41,7 +41,7 @@ fn set_up_and_a_clone_have_the_network_and_the_policy_and_an_errand_needs_neithe
 
 #[test]
 fn an_isolated_workspace_takes_a_resolver_and_added_hosts_only_for_its_broker() {
-    let host = crate::support::Host::new();
+    let host = Host::new();
     let create = "microagent create w --image builtin:busybox --dry-run --network isolated";
     let broker = "--broker-upstream https://api.test --broker-secret KEY=env:KEY \
         --broker-assurance trusted-upstream";

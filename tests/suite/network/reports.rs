@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Guest;
-use crate::records::tools::Process;
-use crate::support::{BUSYBOX, Finish, Host, Live, World};
+use crate::support::{BUSYBOX, Finish, Host, Live, Process, World};
 
 #[test]
 fn the_trajectory_joins_every_source_in_order_of_time() {
@@ -81,8 +80,7 @@ fn a_dispatch_tells_of_visitors_and_of_a_cut_and_shows_a_hostile_name_as_text() 
     let _visitor = TcpStream::connect("127.0.0.1:7007").unwrap();
     let mut egress = Live::spawn(&mut host.command(&["egress", "w", "--follow"]));
     let followed = egress.stdout.until("egress_inbound_allow").join("\n");
-    let gateway = host.json(&["status", "w"])["gateway"]["pid"].as_i64().unwrap();
-    Process::open(gateway).unwrap().kill();
+    Process::gateway_of(&host, "w").kill();
     let mut events = Live::spawn(&mut host.command(&["events", "w", "--follow"]));
     events.stdout.until("the network is cut");
     assert_eq!(host.json(&["network", "w"])["egressCapture"]["livenessDetail"], "gateway_lost");

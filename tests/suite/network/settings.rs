@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{BUSYBOX, Finished, Host};
 
 fn create(host: &Host, flags: &str) -> Finished {
-    let flags: Vec<_> = flags.split_whitespace().collect();
-    host.run(&[&["--json", "create", "w", "--image", BUSYBOX], &flags[..]].concat())
+    host.run_line(&format!("--json create w --image {BUSYBOX} {flags}"))
 }
 
 fn write(host: &Host, name: &str, content: impl AsRef<[u8]>) {
@@ -121,9 +120,7 @@ fn a_setting_that_is_doubtful_or_could_do_nothing_is_refused() {
         ("--network isolated --dns 192.0.2.1", "permanent", "isolated"),
         ("--network isolated --add-host db:192.0.2.1", "permanent", "isolated"),
     ] {
-        let error = create(&host, flags).exited(1).error();
-        assert_eq!(error["kind"], kind, "{flags}: {error}");
-        assert!(error["message"].as_str().unwrap().contains(words), "{flags}: {error}");
+        create(&host, flags).refused(kind, words);
     }
     assert_eq!(host.json(&["list"])["workspaces"], json!([]));
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::staged::{column, egress, found, host_in, stage, words};
-use crate::support::{BUSYBOX, Finish, Live};
+use super::staged::{column, egress, found, host_in, stage};
+use crate::support::{BUSYBOX, Finish, Live, words};
 
 #[test]
 fn essential_a_run_can_be_queried_and_traced_after_its_workspace_is_deleted() {

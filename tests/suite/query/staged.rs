@@ -8,7 +8,7 @@ use microagent_journal::{Entry, Initiator, Record, Request, RunId, Subject, Writ
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::support::Host;
+use crate::support::{Host, words};
 
 pub fn host_in(zone: &str) -> Host {
     Host::new().with_variable("TZ", zone)
@@ -64,14 +64,9 @@ pub fn stage_times(host: &Host, name: &str, times: &[(&str, &str, &str)]) {
         .unwrap();
 }
 
-pub fn words(call: &str) -> Vec<&str> {
-    call.split_whitespace().collect()
-}
-
 /// The text at `pointer` in each of a document's `events`.
 pub fn column<'a>(document: &'a Value, pointer: &str) -> Vec<&'a str> {
-    let events = document["events"].as_array().unwrap();
-    events.iter().map(|it| it.pointer(pointer).unwrap().as_str().unwrap()).collect()
+    crate::support::column(&document["events"], pointer)
 }
 
 /// The details that `filters` find, oldest first, which must be the same in every form of output.

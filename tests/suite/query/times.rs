@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::staged::{column, found, host_in, stage_times, words};
-use crate::support::{Finish, Host};
+use super::staged::{column, found, host_in, stage_times};
+use crate::support::{Finish, Host, words};
 
 /// Each is named for its time in Chicago.
 const AROUND_THE_CHANGES: [(&str, &str); 10] = [

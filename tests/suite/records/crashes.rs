@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, setrlimit};
 use rustix::process::Signal;
 
-use super::tools::{KILL, Process, at_rest, history, seed, sound_journal, spawn};
-use crate::support::{BUSYBOX, Finish, Host};
+use super::seed;
+use crate::support::{
+    BUSYBOX, Finish, Host, KILL, Process, at_rest, history, sound_journal, spawn,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Verb {

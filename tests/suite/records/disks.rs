@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use super::tools::{Attended, Cramped, KILL, at_rest, ending, history, sound_journal};
-use crate::support::{BUSYBOX, Finish, Host};
+use crate::support::{
+    Attended, BUSYBOX, Cramped, Finish, Host, KILL, at_rest, ending, history, sound_journal,
+};
 
 #[test]
 fn a_halt_keeps_writes_that_were_never_synced() {

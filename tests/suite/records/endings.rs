@@ -4,8 +4,7 @@ use std::time::SystemTime;
 
 use rustix::process::Signal;
 
-use super::tools::{Attended, KILL, Process, at_rest, ending};
-use crate::support::{BUSYBOX, Finish, Host, patience};
+use crate::support::{Attended, BUSYBOX, Finish, Host, KILL, Process, at_rest, ending, patience};
 
 #[test]
 fn six_deaths_have_six_reasons() {

@@ -3,20 +3,14 @@
 use std::fs;
 
 use rustix::process::Signal;
-use serde_json::Value;
 
-use super::tools::{Attended, KILL, Process, at_rest, ending, run_folder};
-use crate::support::{Finish, Host};
+use crate::support::{Attended, Finish, Host, KILL, Process, at_rest, ending, run_folder};
 
 const OUTPUT_CAP: u64 = 10 << 20;
 const SERIAL_CAP: u64 = (256 + 65) << 10;
 
 /// Just over the cap, since each byte costs an exit from the guest.
 const FLOOD_SERIAL: &str = "head -c 340000 /dev/zero > /dev/console";
-
-fn payloads(records: &[Value], kind: &str) -> Vec<Value> {
-    records.iter().filter(|it| it["type"] == kind).map(|it| it["payload"].clone()).collect()
-}
 
 fn size_of(host: &Host, file: &str) -> u64 {
     fs::metadata(run_folder(host, "w").join(file)).unwrap().len()
@@ -34,7 +28,8 @@ fn floods_that_end_are_flagged_with_their_true_sizes() {
     assert_eq!(size_of(&host, "stdout"), OUTPUT_CAP);
 
     assert!(size_of(&host, "serial.log") <= SERIAL_CAP);
-    let [marker] = &payloads(&at_rest(&host, "w"), "marker.serial_truncated")[..] else {
+    at_rest(&host, "w");
+    let [marker] = &host.payloads("w", "marker.serial_truncated")[..] else {
         panic!("not one marker");
     };
     assert!(marker["total_bytes"].as_u64().unwrap() >= 340_000);
@@ -60,7 +55,8 @@ fn kill_ends_floods_and_what_they_lost_is_flagged() {
     assert_eq!(size_of(&host, "stdout"), OUTPUT_CAP);
     assert!(size_of(&host, "serial.log") <= SERIAL_CAP);
     assert!(host.ok(&["logs", "w"]).contains("this log is full"));
-    let markers = payloads(&at_rest(&host, "w"), "marker.capture_full");
+    at_rest(&host, "w");
+    let markers = host.payloads("w", "marker.capture_full");
     assert_eq!(markers.iter().map(|it| &it["file"]).collect::<Vec<_>>(), ["serial.log", "stdout"]);
     run.signal(Signal::KILL);
     run.cli.finish();
@@ -72,7 +68,8 @@ fn output_over_the_cap_is_flagged_when_a_panic_leaves_no_result() {
     host.create("w", "head -c 12000000 /dev/zero >&2; echo c > /proc/sysrq-trigger");
     host.ok(&["start", "w"]);
     assert_eq!(ending(&host, "w"), ["failed", "guest_panic"]);
-    let markers = payloads(&at_rest(&host, "w"), "marker.capture_full");
+    at_rest(&host, "w");
+    let markers = host.payloads("w", "marker.capture_full");
     assert_eq!(markers[0]["file"], "stderr");
     assert!(markers[0]["total_bytes"].as_u64().unwrap() > OUTPUT_CAP);
 }

@@ -6,4 +6,9 @@ mod endings;
 mod floods;
 mod model;
 mod reconciliation;
-pub mod tools;
+
+fn seed() -> u64 {
+    let seed = std::env::var("MICROAGENT_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    println!("MICROAGENT_TEST_SEED={seed}");
+    seed
+}

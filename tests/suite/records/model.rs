@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::tools::{KILL, Process, history, seed, sound_journal};
-use crate::support::{BUSYBOX, Host};
+use super::seed;
+use crate::support::{BUSYBOX, Host, KILL, Process, history, sound_journal};
 
 const ABSENT: &str = "absent";
 const STATES: [&str; 7] = [ABSENT, "prepared", "running", "paused", "halted", "stopped", "failed"];

@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::tools::{
-    Attended, KILL, Mount, Process, at_rest, ending, is_terminal, run_folder, spawn,
+use crate::support::{
+    Attended, BUSYBOX, Finish, Host, KILL, Mount, Process, at_rest, ending, is_terminal,
+    run_folder, spawn,
 };
-use crate::support::{BUSYBOX, Finish, Host};
 
 const LOST: [&str; 2] = ["failed", "supervisor_lost"];
 

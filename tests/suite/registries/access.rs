@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::mock::{Mock, header, reply};
-use super::{archive, assert_refused, small};
+use super::small;
 use crate::support::{Finish, Host, Registry};
 
 /// `ada:hunter2`
@@ -27,16 +27,16 @@ fn a_login_is_checked_kept_private_and_used() {
         ("REGISTRY_AUTH_HTPASSWD_PATH", htpasswd.to_str().unwrap()),
     ]);
     let name =
-        registry.push_with(&archive(&host, &small("")), "app", &["--dest-creds", "ada:hunter2"]);
+        registry.push_with(&host.archive(&small("")), "app", &["--dest-creds", "ada:hunter2"]);
     let pull = || host.run(&["--json", "image", "pull", &name]);
     let login = |password: &str| {
         let address = &registry.address;
         host.bash(&format!("printf '{password}' | microagent --json registry login {address} -u ada --password-stdin"))
     };
     let file = host.state_dir.join("auth.json");
-    assert_refused(pull(), "policy_denied", "without a login");
-    assert_refused(login("wrong"), "policy_denied", "with these credentials");
-    assert_refused(login(r"\n"), "permanent", "a password is");
+    pull().refused("policy_denied", "without a login");
+    login("wrong").refused("policy_denied", "with these credentials");
+    login(r"\n").refused("permanent", "a password is");
     assert!(!file.exists());
 
     fs::write(&file, "\u{feff}{\r\n\"theirs\": 1}").unwrap();
@@ -56,14 +56,14 @@ fn a_login_is_checked_kept_private_and_used() {
 
     fs::copy(&file, host.scratch().join("other.json")).unwrap();
     assert_eq!(host.json(&["registry", "logout", &registry.address])["removed"], true);
-    assert_refused(pull(), "policy_denied", "without a login");
+    pull().refused("policy_denied", "without a login");
     host.command(&["image", "pull", &name]).env("REGISTRY_AUTH_FILE", "other.json").finish().ok();
 
     fs::write(&file, r#"{"auths": "hunter2"}"#).unwrap();
     assert!(!pull().stderr.contains("hunter2"));
-    assert_refused(login("hunter2"), "permanent", "line 1, column");
+    login("hunter2").refused("permanent", "line 1, column");
     fs::write(&file, r#"{"version": 2}"#).unwrap();
-    assert_refused(pull(), "unsupported", "version 2");
+    pull().refused("unsupported", "version 2");
 }
 
 #[test]
@@ -114,12 +114,8 @@ fn tokens_come_from_dockers_credentials_are_renewed_and_follow_no_redirect() {
     pull(json!({ "auths": { address: { "identitytoken": "hunter2" } } })).ok();
     pull(json!({ "credHelpers": { address: "good" }, "credsStore": "broken" })).ok();
     pull(json!({ "auths": { address: {} }, "credsStore": "good" })).ok();
-    assert_refused(pull(json!({ "credsStore": "empty" })), "policy_denied", "without a login");
-    assert_refused(
-        pull(json!({ "credsStore": "broken" })),
-        "permanent",
-        "credential-broken failed",
-    );
+    pull(json!({ "credsStore": "empty" })).refused("policy_denied", "without a login");
+    pull(json!({ "credsStore": "broken" })).refused("permanent", "credential-broken failed");
     assert_eq!(
         (storage.requests_with("/blobs/") > 0, storage.requests_with("authorization")),
         (true, 0)
@@ -173,7 +169,7 @@ fn a_proxy_and_a_private_authority_are_used_and_never_bypassed() {
         ("REGISTRY_HTTP_TLS_CERTIFICATE", certificate.to_str().unwrap()),
         ("REGISTRY_HTTP_TLS_KEY", key.to_str().unwrap()),
     ]);
-    let on_loopback = registry.push(&archive(&host, &small("")), "app");
+    let on_loopback = registry.push(&host.archive(&small("")), "app");
     let name = on_loopback.replace("127.0.0.1", "0.0.0.0");
     let is_up = Arc::new(AtomicBool::new(true));
     let (serves, target) = (is_up.clone(), registry.address.clone());
@@ -200,20 +196,20 @@ fn a_proxy_and_a_private_authority_are_used_and_never_bypassed() {
         pull
     };
     let trust = ("SSL_CERT_FILE", "ca.crt");
-    assert_refused(pull(&name, &[]), "permanent", "secure connection");
+    pull(&name, &[]).refused("permanent", "secure connection");
     pull(&name, &[trust]).ok();
     assert!(proxy.requests_with("CONNECT 0.0.0.0:") > 1 && proxy.requests_with(PAIR) > 1);
 
     is_up.store(false, Ordering::Relaxed);
-    assert_refused(pull(&name, &[trust]), "transient", "through the proxy");
-    assert_refused(pull(&name, &[trust, ("HTTPS_PROXY", "ftp://a")]), "permanent", "HTTPS_PROXY");
+    pull(&name, &[trust]).refused("transient", "through the proxy");
+    pull(&name, &[trust, ("HTTPS_PROXY", "ftp://a")]).refused("permanent", "HTTPS_PROXY");
     pull(&name, &[trust, ("NO_PROXY", "0.0.0.0")]).ok();
     host.bash(&format!("install -D ca.crt docker/certs.d/{}/ca.crt", registry.address)).ok();
     pull(&on_loopback, &[]).ok();
 
     let plain = Registry::start();
     let name = format!("{}/app", plain.address.replace("127.0.0.1", "0.0.0.0"));
-    assert_refused(pull(&name, &[("NO_PROXY", "0.0.0.0")]), "permanent", "secure connection");
+    pull(&name, &[("NO_PROXY", "0.0.0.0")]).refused("permanent", "secure connection");
     let direct = pull("0.0.0.0:0/app", &[("NO_PROXY", "0.0.0.0")]).exited(75);
     assert!(!direct.stderr.contains("proxy"), "{direct:?}");
 }

@@ -1,18 +1,17 @@
 //! Names, removal, and what an image costs a workspace.
 
 use std::fs;
-use std::process::Stdio;
 use std::sync::{Mutex, mpsc};
 
 use microagent_image::fixture::{Compression, Entry, Layer, TestImage};
 use serde_json::json;
 
 use super::mock::Mock;
-use super::{archive, assert_refused, small, stored};
-use crate::support::{Finish, Host, patience};
+use super::{small, stored};
+use crate::support::{Finish, Host, await_blocked, patience, spawn};
 
 fn import(host: &Host, image: &TestImage, name: &str) -> String {
-    let pulled = host.json(&["image", "pull", &archive(host, image)]);
+    let pulled = host.json(&["image", "pull", &host.archive(image)]);
     let digest = pulled["digest"].as_str().unwrap();
     host.ok(&["image", "tag", &digest[..19], name]);
     digest.into()
@@ -28,12 +27,12 @@ fn removal_spares_what_is_named_or_used() {
     host.ok(&["create", "w", "--image", "local/used"]);
     let image = |words: &str| host.bash(&format!("microagent --json image {words}"));
 
-    assert_refused(image("prune"), "policy_denied", "confirmation");
-    assert_refused(image("push local/used"), "unsupported", "image push");
-    assert_refused(image("pull local/absent"), "not_found", "local/absent");
-    assert_refused(image("delete -y local/named local/absent"), "not_found", "local/absent");
-    assert_refused(image("delete -y --purge local/alias"), "conflict", "the workspace w");
-    assert_refused(image(&format!("delete -y {used}")), "conflict", "the workspace w");
+    image("prune").refused("policy_denied", "confirmation");
+    image("push local/used").refused("unsupported", "image push");
+    image("pull local/absent").refused("not_found", "local/absent");
+    image("delete -y local/named local/absent").refused("not_found", "local/absent");
+    image("delete -y --purge local/alias").refused("conflict", "the workspace w");
+    image(&format!("delete -y {used}")).refused("conflict", "the workspace w");
     assert_eq!(
         image("delete -y local/alias").json(),
         json!({ "untagged": ["local/alias:latest"], "deleted": [] })
@@ -44,7 +43,7 @@ fn removal_spares_what_is_named_or_used() {
     assert_eq!(image("list").json()["images"][0]["workspaces"], json!(["w"]));
 
     fs::write(host.folder_of("w").join("workspace.json"), "damaged").unwrap();
-    assert_refused(image("prune -y --purge"), "conflict", "cannot tell");
+    image("prune -y --purge").refused("conflict", "cannot tell");
     host.ok(&["delete", "-y", "w"]);
     assert_eq!(image("delete -y local/used").json()["deleted"], json!([used]));
     assert_eq!(stored(&host), 0);
@@ -64,26 +63,18 @@ fn a_prune_waits_for_a_create_and_gc_clears_a_killed_pull() {
         None
     });
     let host = Host::sharing(&[]);
-    let spawn = |words: &[&str]| host.command(words).stdout(Stdio::piped()).spawn().unwrap();
-    let mut killed = spawn(&["image", "pull", &mock.image()]);
+    let begin = |words: &[&str]| spawn(&mut host.command(words));
+    let mut killed = begin(&["image", "pull", &mock.image()]);
     arrived.recv_timeout(patience()).unwrap();
     killed.kill().unwrap();
     killed.finish();
     host.ok(&["gc"]);
     assert_eq!(stored(&host), 0);
 
-    let create = spawn(&["create", "w", "--image", &mock.image()]);
+    let create = begin(&["create", "w", "--image", &mock.image()]);
     arrived.recv_timeout(patience()).unwrap();
-    let mut prune = spawn(&["image", "prune", "--purge", "--yes"]);
-    let waiter = format!("WRITE {} ", prune.id());
-    while !fs::read_to_string("/proc/locks")
-        .unwrap()
-        .lines()
-        .any(|it| it.contains("->") && it.contains(&waiter))
-    {
-        assert!(prune.try_wait().unwrap().is_none(), "the prune did not wait");
-        std::thread::yield_now();
-    }
+    let mut prune = begin(&["image", "prune", "--purge", "--yes"]);
+    await_blocked(&mut prune);
     drop(release);
     create.finish().ok();
     assert_eq!((prune.finish().ok().as_str(), stored(&host)), ("", 1));

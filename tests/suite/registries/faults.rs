@@ -7,7 +7,7 @@ use microagent::Digest;
 use microagent_image::fixture::{Compression, Entry, Layer, TestImage};
 
 use super::mock::{Mock, header, reply};
-use super::{assert_refused, small, stored};
+use super::{small, stored};
 use crate::support::Host;
 
 #[test]
@@ -66,12 +66,12 @@ fn a_bad_answer_is_refused_with_its_cause_and_leaves_nothing() {
         let about = about.to_owned();
         let mock =
             Mock::registry(&image, move |request| request.contains(&about).then(|| answer.clone()));
-        assert_refused(host.run(&["--json", "create", "w", "--image", &mock.image()]), kind, cause);
+        host.run(&["--json", "create", "w", "--image", &mock.image()]).refused(kind, cause);
         assert_eq!(stored(&host), 0, "{cause}");
     }
     let mock = Mock::registry(&small(""), |_| None);
     let pinned = format!("{}@{}", mock.image(), Digest::of("another"));
-    assert_refused(host.run(&["--json", "image", "pull", &pinned]), "permanent", "its digest is");
+    host.run(&["--json", "image", "pull", &pinned]).refused("permanent", "its digest is");
     assert!(!host.state_dir.join("image-names.json").exists() && !host.folder_of("w").exists());
 }
 
@@ -81,5 +81,5 @@ fn a_layer_that_would_expand_too_far_is_refused_at_its_header() {
     let mock =
         Mock::registry(&TestImage::new().layer(layer.compressed(Compression::Zstd)), |_| None);
     let pull = Host::sharing(&[]).run(&["--json", "image", "pull", &mock.image()]);
-    assert_refused(pull, "permanent", "2000 times a layer's stored size");
+    pull.refused("permanent", "2000 times a layer's stored size");
 }

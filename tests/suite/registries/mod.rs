@@ -9,25 +9,14 @@ use std::fs;
 
 use microagent_image::fixture::{Compression, Entry, Layer, TestImage};
 
-use crate::support::{Finished, Host, Registry};
+use crate::support::{Host, Registry};
 
 fn small(content: &str) -> TestImage {
     TestImage::new().layer(Layer::of([Entry::file("file", content)]).compressed(Compression::Gzip))
 }
 
-fn archive(host: &Host, image: &TestImage) -> String {
-    image.write_oci_archive(&host.scratch().join("image.tar")).to_string()
-}
-
 fn stored(host: &Host) -> usize {
     fs::read_dir(host.state_dir.join("images")).map_or(0, Iterator::count)
-}
-
-#[track_caller]
-fn assert_refused(finished: Finished, kind: &str, cause: &str) {
-    let error = finished.exited(if kind == "transient" { 75 } else { 1 }).error();
-    assert_eq!(error["kind"], kind, "{error}");
-    assert!(error["message"].as_str().unwrap().contains(cause), "{error}");
 }
 
 #[test]
@@ -46,23 +35,23 @@ fn essential_a_name_is_pulled_for_this_platform_and_then_runs_with_the_registry_
     let name = registry.push(&format!("oci:{}/both", host.scratch().display()), "team/both:1");
 
     host.ok(&["create", "w", "--image", &name]);
-    assert_refused(host.run(&["--json", "run", &format!("{name}0")]), "not_found", "team/both:10");
+    host.run(&["--json", "run", &format!("{name}0")]).refused("not_found", "team/both:10");
     drop(registry);
     assert_eq!(host.ok(&["run", &name]), "amd64");
-    assert_refused(host.run(&["--json", "image", "pull", &name]), "transient", "cannot reach");
+    host.run(&["--json", "image", "pull", &name]).refused("transient", "cannot reach");
     assert_eq!(host.json(&["image", "list"])["images"][0]["names"][0], name);
 }
 
 #[test]
 fn pull_follows_a_moved_tag_in_either_manifest_format_and_a_digest_stays() {
     let (host, registry) = (Host::sharing(&[]), Registry::start());
-    let name = registry.push(&archive(&host, &small("old")), "app");
+    let name = registry.push(&host.archive(&small("old")), "app");
     let old = host.json(&["image", "pull", &name])["digest"].clone();
-    registry.push_with(&archive(&host, &small("new")), "app", &["--format", "v2s2"]);
+    registry.push_with(&host.archive(&small("new")), "app", &["--format", "v2s2"]);
     assert_ne!(host.json(&["image", "pull", &name])["digest"], old);
     let pinned = format!("{name}:latest@{}", old.as_str().unwrap());
     assert_eq!(host.json(&["image", "pull", &pinned])["digest"], old);
-    let foreign = registry.push(&archive(&host, &small("").architecture("arm64")), "foreign");
-    assert_refused(host.run(&["--json", "image", "pull", &foreign]), "unsupported", "linux/arm64");
+    let foreign = registry.push(&host.archive(&small("").architecture("arm64")), "foreign");
+    host.run(&["--json", "image", "pull", &foreign]).refused("unsupported", "linux/arm64");
     assert_eq!(stored(&host), 2);
 }

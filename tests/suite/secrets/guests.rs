@@ -1,38 +1,17 @@
 //! Delivery, the keeper and the audit.
 
 use std::fs;
-use std::os::fd::{AsFd, OwnedFd};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 
-use super::{VALUE, ask, files_with, host_with_key, sh, start};
-use crate::support::{Host, debian, patience};
+use super::{VALUE, ask, files_with, host_with_key, start};
+use crate::support::{Host, Process, debian};
 
 fn audit(host: &Host, name: &str) -> Vec<String> {
     let text = |entry: &Value| {
         ["name", "access", "result"].map(|it| entry[it].as_str().unwrap().to_owned()).join(" ")
     };
     host.json(&["secret", "audit", name])["secrets"].as_array().unwrap().iter().map(text).collect()
-}
-
-fn keeper_log(host: &Host, name: &str) -> String {
-    fs::read_to_string(host.folder_of(name).join("keeper.log")).unwrap()
-}
-
-fn process(pid: i64) -> OwnedFd {
-    pidfd_open(Pid::from_raw(pid.try_into().unwrap()).unwrap(), PidfdFlags::empty()).unwrap()
-}
-
-fn keeper(host: &Host, name: &str) -> OwnedFd {
-    process(keeper_log(host, name).split_whitespace().nth(1).unwrap().parse().unwrap())
-}
-
-#[track_caller]
-fn await_end(process: &OwnedFd) {
-    let mut interest = [PollFd::new(process.as_fd(), PollFlags::POLLIN)];
-    assert_eq!(poll(&mut interest, PollTimeout::try_from(patience()).unwrap()), Ok(1));
 }
 
 #[test]
@@ -44,17 +23,18 @@ fn essential_a_guest_gets_its_secrets_and_each_access_is_on_the_record() {
     start(&host, "w", &flags.split(' ').collect::<Vec<_>>());
 
     let files = "cd /run/secrets; stat -c '%n %a' *; stat -fc %T .; cat KEY LISTED";
-    assert_eq!(sh(&host, "w", files), format!("KEY 400\nLISTED 400\ntmpfs\n{VALUE}a $b"));
+    assert_eq!(host.sh("w", files), format!("KEY 400\nLISTED 400\ntmpfs\n{VALUE}a $b"));
     assert_eq!(ask(&host, "w", "TOKEN").unwrap(), "from the starter");
     assert_eq!(ask(&host, "w", "KEY").unwrap_err(), "no on-demand secret has that name");
     assert_eq!(ask(&host, "w", "LATER").unwrap_err(), "the host cannot resolve that secret");
-    assert!(keeper_log(&host, "w").contains("cannot resolve the secret LATER"));
+    let log = fs::read_to_string(host.folder_of("w").join("keeper.log")).unwrap();
+    assert!(log.contains("cannot resolve the secret LATER"));
     fs::write(host.scratch().join("later"), "in time").unwrap();
     assert_eq!(ask(&host, "w", "LATER").unwrap(), "in time");
 
-    let keeper = keeper(&host, "w");
+    let keeper = Process::keeper_of(&host, "w");
     host.ok(&["halt", "w"]);
-    await_end(&keeper);
+    keeper.await_end();
     assert_eq!(host.state_of("w"), "halted");
     assert_eq!(
         audit(&host, "w"),
@@ -99,9 +79,9 @@ print(get("BIG") == open("/run/secrets/SAME", "rb").read() == bytes(range(256)) 
 fn no_value_is_stored_and_each_start_looks_it_up_anew() {
     let host = host_with_key();
     start(&host, "w", &["--secret", "KEY=file:key", "--secret-on-demand", "ASKED=file:key"]);
-    assert_eq!(sh(&host, "w", "cat /run/secrets/KEY"), VALUE);
+    assert_eq!(host.sh("w", "cat /run/secrets/KEY"), VALUE);
     assert_eq!(ask(&host, "w", "ASKED").unwrap(), VALUE);
-    sh(&host, "w", "rev /run/secrets/KEY >/control");
+    host.sh("w", "rev /run/secrets/KEY >/control");
     host.ok(&["halt", "w"]);
     assert_eq!(files_with(&host, &VALUE.chars().rev().collect::<String>()), ["rootfs.ext4"]);
     assert_eq!(files_with(&host, VALUE), [""; 0]);
@@ -109,7 +89,7 @@ fn no_value_is_stored_and_each_start_looks_it_up_anew() {
     host.ok(&["clone", "w", "copy"]);
     fs::write(host.scratch().join("key"), "rotated").unwrap();
     host.bash("cd /; microagent start copy").ok();
-    assert_eq!(sh(&host, "copy", "cat /run/secrets/KEY"), "rotated");
+    assert_eq!(host.sh("copy", "cat /run/secrets/KEY"), "rotated");
     assert_eq!(ask(&host, "copy", "ASKED").unwrap(), "rotated");
 }
 
@@ -117,7 +97,7 @@ fn no_value_is_stored_and_each_start_looks_it_up_anew() {
 fn a_keeper_that_dies_fails_the_run_but_one_that_follows_the_gateway_does_not() {
     let host = host_with_key();
     start(&host, "w", &["--secret-on-demand", "KEY=file:key"]);
-    pidfd_send_signal(keeper(&host, "w"), Signal::KILL).unwrap();
+    Process::keeper_of(&host, "w").kill();
     host.run(&["wait", "w"]).exited(1);
     let last = host.journal("w").pop().unwrap();
     assert_eq!(
@@ -126,11 +106,10 @@ fn a_keeper_that_dies_fails_the_run_but_one_that_follows_the_gateway_does_not() 
     );
 
     host.ok(&["start", "w"]);
-    let keeper = keeper(&host, "w");
-    let gateway = process(host.json(&["status", "w"])["gateway"]["pid"].as_i64().unwrap());
-    pidfd_send_signal(gateway, Signal::KILL).unwrap();
-    await_end(&keeper);
-    assert_eq!(sh(&host, "w", "echo alive"), "alive");
+    let keeper = Process::keeper_of(&host, "w");
+    Process::gateway_of(&host, "w").kill();
+    keeper.await_end();
+    assert_eq!(host.sh("w", "echo alive"), "alive\n");
     host.ok(&["halt", "w"]);
     assert_eq!(host.state_of("w"), "halted");
 }

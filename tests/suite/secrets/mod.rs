@@ -24,18 +24,13 @@ fn start(host: &Host, name: &str, flags: &[&str]) {
     host.ok(&["start", name]);
 }
 
-#[track_caller]
-fn sh(host: &Host, name: &str, script: &str) -> String {
-    host.ok(&["exec", name, "--", "sh", "-ec", script]).trim().into()
-}
-
 /// The value of an on-demand secret, or the error. Busybox cannot open a Unix socket, so this goes
 /// to where that leads.
 #[track_caller]
 fn ask(host: &Host, name: &str, secret: &str) -> Result<String, String> {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use microagent_wire::network::{GATEWAY_V4, SECRETS_PORT};
-    let line = sh(host, name, &format!("echo GET {secret} | nc {GATEWAY_V4} {SECRETS_PORT}"));
+    let line = host.sh(name, &format!("echo GET {secret} | nc {GATEWAY_V4} {SECRETS_PORT}"));
     let reply: serde_json::Value = serde_json::from_str(&line).unwrap();
     let text = |key: &str| reply[key].as_str().unwrap().to_owned();
     if reply["ok"] == false {

@@ -9,7 +9,7 @@ use crate::support::{BUSYBOX, Finished};
 
 #[track_caller]
 fn assert_discreet(finished: &Finished) {
-    assert!(!format!("{finished:?}").contains("hunter2"), "{finished:?}");
+    assert!(!finished.mentions("hunter2"), "{finished:?}");
 }
 
 #[test]

@@ -2,12 +2,10 @@
 
 use std::fs;
 
-use microagent::{
-    Error, Initiator, Microagent, Progress, Request, Settings, SnapshotError, SnapshotOptions,
-};
+use microagent::{Error, Initiator, Progress, Request, SnapshotError, SnapshotOptions};
 use serde_json::{Value, json};
 
-use super::{VALUE, ask, host_with_key, sh, start};
+use super::{VALUE, ask, host_with_key, start};
 use crate::support::Host;
 
 #[track_caller]
@@ -31,7 +29,7 @@ fn a_delivery_needs_an_acknowledgement_and_a_restore_delivers_anew() {
     );
 
     // A start that fails leaves the disk as it was.
-    sh(&host, "w", "touch /after");
+    host.sh("w", "touch /after");
     host.ok(&["halt", "w"]);
     fs::write(host.scratch().join("key"), "").unwrap();
     host.run(&["start", "w", "--from-snapshot", "t"]).exited(1);
@@ -39,7 +37,7 @@ fn a_delivery_needs_an_acknowledgement_and_a_restore_delivers_anew() {
 
     fs::write(host.scratch().join("key"), "rotated").unwrap();
     host.ok(&["start", "w", "--from-snapshot", "t"]);
-    assert_eq!(sh(&host, "w", "test ! -e /after; cat /run/secrets/KEY"), "rotated");
+    assert_eq!(host.sh("w", "test ! -e /after; cat /run/secrets/KEY"), "rotated");
 }
 
 /// Has the guest fetch its secret after a snapshot's first check, and before its capture.
@@ -60,7 +58,7 @@ fn a_fetch_counts_even_at_the_last_moment_and_in_runs_that_continue_it() {
     ask(&host, "w", "OTHER").unwrap_err();
     host.ok(&["snapshot", "create", "w", "--tag", "clean"]);
 
-    let microagent = Microagent::new(&host.state_dir, Settings::default()).unwrap();
+    let microagent = host.library();
     let workspace = microagent.workspace(&"w".parse().unwrap()).unwrap();
     let request = Request::new(Initiator::Cli, None);
     let raced = workspace.take_snapshot(&SnapshotOptions::default(), &request, &Interloper(&host));

@@ -30,10 +30,7 @@ fn vault(request: &Request, reply: Reply) {
 fn failure(host: &Host, variables: &[(&str, &str)], reference: &str) -> Option<String> {
     let mut check = host.command(&["--json", "secret", "check", &format!("A=vault:{reference}")]);
     let finished = check.env("VAULT_TOKEN", TOKEN).envs(variables.iter().copied()).finish();
-    assert!(
-        [VALUE, "sesame"].iter().all(|it| !format!("{finished:?}").contains(it)),
-        "{finished:?}"
-    );
+    assert!(!finished.mentions(VALUE) && !finished.mentions("sesame"), "{finished:?}");
     let check: &Value = &finished.json()[0];
     assert_eq!(check["bytes"], if check["ok"] == true { VALUE.len() } else { 0 });
     check["error"].as_str().map(Into::into)

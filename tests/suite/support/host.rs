@@ -8,11 +8,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use microagent::{Microagent, Settings};
+use microagent_image::fixture::TestImage;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{BUSYBOX, Finish, Finished, fixtures};
+use super::{BUSYBOX, Finish, Finished, fixtures, words};
 
 /// Its workspaces are killed and removed when it is dropped.
 #[derive(Debug)]
@@ -77,13 +79,7 @@ impl Host {
             )
             .env("MICROAGENT_STATE_DIR", &self.state_dir)
             .env("MICROAGENT_BACKEND", backend())
-            .env_remove("MICROAGENT_OUTPUT")
-            .env_remove("MICROAGENT_PROGRESS")
-            .env_remove("MICROAGENT_MAX_WORKSPACES")
-            .env_remove("MICROAGENT_CGROUP")
-            .env_remove("MICROAGENT_CONSENT_TIMEOUT")
             .env("DOCKER_CONFIG", self.scratch().join("docker"))
-            .env_remove("REGISTRY_AUTH_FILE")
             .envs(self.variables.iter().cloned())
             .current_dir(self.scratch())
             .stdin(Stdio::null());
@@ -110,6 +106,22 @@ impl Host {
         self.command(arguments).finish()
     }
 
+    /// `line` is split at spaces.
+    pub fn run_line(&self, line: &str) -> Finished {
+        self.run(&words(line))
+    }
+
+    /// Runs a script in a workspace, with `sh -e`.
+    pub fn try_sh(&self, name: &str, script: &str) -> Finished {
+        self.run(&["exec", name, "--", "sh", "-ec", script])
+    }
+
+    /// The same, but requires success, and returns standard output.
+    #[track_caller]
+    pub fn sh(&self, name: &str, script: &str) -> String {
+        self.try_sh(name, script).ok()
+    }
+
     /// Runs a script on the host, with `set -euo pipefail`.
     pub fn bash(&self, script: &str) -> Finished {
         self.program("bash").args(["-euo", "pipefail", "-c", script]).finish()
@@ -133,11 +145,24 @@ impl Host {
         self.ok(&["create", name, "--image", BUSYBOX, "--exec", script]);
     }
 
+    /// Creates a busybox workspace that is quick to copy and to capture.
+    #[track_caller]
+    pub fn create_small(&self, name: &str, flags: &[&str]) {
+        let small = ["create", name, "--image", BUSYBOX, "--memory", "256", "--size-mib", "16"];
+        self.ok(&[&small, flags].concat());
+    }
+
+    /// Creates and starts a workspace. `flags` are split at spaces.
+    #[track_caller]
+    pub fn start(&self, name: &str, image: &str, flags: &str) {
+        self.ok(&[vec!["create", name, "--image", image], words(flags)].concat());
+        self.ok(&["start", name]);
+    }
+
     /// Creates and starts a busybox workspace with no command.
     #[track_caller]
     pub fn start_idle(&self, name: &str) {
-        self.ok(&["create", name, "--image", BUSYBOX]);
-        self.ok(&["start", name]);
+        self.start(name, BUSYBOX, "");
     }
 
     #[track_caller]
@@ -149,6 +174,25 @@ impl Host {
     pub fn journal(&self, name: &str) -> Vec<Value> {
         let text = fs::read_to_string(self.folder_of(name).join("journal.jsonl")).unwrap();
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Those of one type.
+    pub fn records(&self, name: &str, kind: &str) -> Vec<Value> {
+        self.journal(name).into_iter().filter(|record| record["type"] == kind).collect()
+    }
+
+    pub fn payloads(&self, name: &str, kind: &str) -> Vec<Value> {
+        self.records(name, kind).iter_mut().map(|record| record["payload"].take()).collect()
+    }
+
+    /// Writes `image` to the scratch folder, over the last one, and returns its source.
+    pub fn archive(&self, image: &TestImage) -> String {
+        image.write_oci_archive(&self.scratch().join("image.tar")).to_string()
+    }
+
+    /// The library, on the same state folder.
+    pub fn library(&self) -> Microagent {
+        Microagent::new(&self.state_dir, Settings::default()).unwrap()
     }
 }
 
@@ -170,12 +214,19 @@ impl Drop for Host {
     }
 }
 
+/// Stops the runner of a model that a test has pinned, also if it fails.
+pub struct StopOnDrop<'a>(pub &'a Host, pub &'a str);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.run(&["model", "stop", self.1]);
+    }
+}
+
 /// The backend under test.
 pub fn backend() -> String {
-    let of_this_host = || {
-        let microagent = microagent::Microagent::new(fixtures(), microagent::Settings::default());
-        microagent.unwrap().doctor().backend.to_string()
-    };
+    let of_this_host =
+        || Microagent::new(fixtures(), Settings::default()).unwrap().doctor().backend.to_string();
     static BACKEND: std::sync::OnceLock<String> = std::sync::OnceLock::new();
     BACKEND
         .get_or_init(|| env::var("MICROAGENT_BACKEND").unwrap_or_else(|_| of_this_host()))

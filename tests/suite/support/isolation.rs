@@ -2,19 +2,15 @@
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
-use std::{env, fs, panic, process, thread};
+use std::{fs, panic, process, thread};
 
 use caps::{CapSet, Capability};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 
-/// Leaves this process only a loopback of its own, and none of the host's proxies or authorities.
-///
-/// # Safety
-///
-/// The process must have no other thread.
-pub unsafe fn cut_off_process() {
+/// Leaves this process, which must have no other thread, only a loopback of its own.
+pub fn cut_off_process() {
     if let Err(error) = leave_the_network().and_then(|()| with_privileges(|| ip("link set lo up")))
     {
         eprintln!(
@@ -22,15 +18,6 @@ pub unsafe fn cut_off_process() {
              user namespaces (Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0)"
         );
         process::exit(125);
-    }
-    for (name, _) in env::vars_os() {
-        let upper = name.to_string_lossy().to_uppercase();
-        if ["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_CAINFO"].iter().any(|it| upper.ends_with(it))
-            || upper.starts_with("SSL_CERT_")
-        {
-            // SAFETY: no other thread can be reading the environment.
-            unsafe { env::remove_var(name) };
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{Finish, Finished, Host, patience};
+use super::{Finish, Finished, Host, patience, spawn};
 
 /// The lines of a pipe, as they arrive.
 pub struct Lines(Receiver<String>);
@@ -57,7 +57,7 @@ pub struct Live {
 
 impl Live {
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = spawn(command);
         let stdout = Lines::of(child.stdout.take().unwrap());
         let stderr = Lines::of(child.stderr.take().unwrap());
         Self { child, stdout, stderr }

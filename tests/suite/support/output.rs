@@ -1,6 +1,7 @@
 //! What a program left when it ended.
 
 use std::fmt;
+use std::io::Write;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 
@@ -17,6 +18,18 @@ pub struct Finished {
     pub stderr: String,
 }
 
+/// With its output kept for [`Finish::finish`].
+pub fn spawn(command: &mut Command) -> Child {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// The same, with `input` sent. Its standard input stays open until it is waited for.
+pub fn spawn_fed(command: &mut Command, input: &str) -> Child {
+    let mut child = spawn(command.stdin(Stdio::piped()));
+    child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    child
+}
+
 pub trait Finish {
     /// Waits for the end and collects the output. A program that hangs fails the test.
     fn finish(self) -> Finished;
@@ -24,7 +37,7 @@ pub trait Finish {
 
 impl Finish for &mut Command {
     fn finish(self) -> Finished {
-        self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap().finish()
+        spawn(self).finish()
     }
 }
 
@@ -57,6 +70,19 @@ impl Finished {
 
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.stdout).into()
+    }
+
+    /// Anywhere in either stream. The `Debug` form has only their beginnings.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.stderr.contains(text) || self.text().contains(text)
+    }
+
+    /// Requires an error of this kind in JSON, with its exit code and with `cause` in its message.
+    #[track_caller]
+    pub fn refused(self, kind: &str, cause: &str) {
+        let error = self.exited(if kind == "transient" { 75 } else { 1 }).error();
+        let is_named = error["message"].as_str().unwrap().contains(cause);
+        assert!(error["kind"] == kind && is_named, "expected {kind} and {cause:?}: {error}");
     }
 
     /// The one document on standard output.

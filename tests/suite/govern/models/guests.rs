@@ -1,13 +1,11 @@
 //! Workspaces that hold runners.
 
-use std::os::fd::OwnedFd;
 use std::{fs, thread};
 
-use rustix::process::{Signal, pidfd_send_signal};
 use serde_json::json;
 
-use super::{MODEL, RUNNER, StopOnDrop, await_end, host, process, runners};
-use crate::support::{BUSYBOX, Host, Live};
+use super::{MODEL, RUNNER, host, runners};
+use crate::support::{BUSYBOX, Host, Live, Process, StopOnDrop};
 
 const ASK: &str = r#"wget -qO- --post-data '{"n":1}' $OPENAI_BASE_URL/chat/completions"#;
 
@@ -17,9 +15,9 @@ fn create(host: &Host, name: &str, flags: &[&str]) {
 }
 
 /// Returns the runner.
-fn start(host: &Host, name: &str) -> OwnedFd {
+fn start(host: &Host, name: &str) -> Process {
     host.ok(&["start", name]);
-    process(&runners(host)[0]["pid"])
+    Process::of(&runners(host)[0]["pid"])
 }
 
 /// The state of each marker in `events`, and what it says.
@@ -45,7 +43,7 @@ fn essential_an_isolated_guest_reaches_inference_and_no_more() {
     assert_eq!(answers, "POST /v1/chat/completions HTTP/1.1 {\"n\":1} private-value\n1\n");
     assert!(!fs::read_to_string(listed["log_path"].as_str().unwrap()).unwrap().contains("slots"));
     host.ok(&["halt", "w"]);
-    await_end(&runner);
+    runner.await_end();
 
     events.extend(follower.stdout.by_ref());
     let [model, digest, url] =
@@ -82,19 +80,18 @@ fn a_runner_is_shared_and_stops_with_its_last_holder_unless_it_is_pinned() {
     });
     let listed = runners(&host);
     assert_eq!((listed.len(), &listed[0]["holders"]), (1, &json!(["a", "b"])));
-    let runner = process(&listed[0]["pid"]);
+    let runner = Process::of(&listed[0]["pid"]);
     assert!(host.run(&["model", "stop", MODEL]).exited(1).stderr.contains("held by a, b"));
     host.ok(&["kill", "a", "--yes", "--reason=test"]);
     assert_eq!(runners(&host)[0]["holders"], json!(["b"]));
     ask("b").ok();
 
-    pidfd_send_signal(&runner, Signal::KILL).unwrap();
-    await_end(&runner);
+    runner.kill();
     assert!(ask("b").exited(1).stderr.contains("502"));
     let runner = start(&host, "a");
     assert_eq!(runners(&host)[0]["holders"], json!(["a"]));
     host.ok(&["kill", "a", "--yes", "--reason=test"]);
-    await_end(&runner);
+    runner.await_end();
 
     host.ok(&["start", "a"]);
     let pinned = host.json(&["model", "serve", MODEL, RUNNER]);
@@ -113,7 +110,7 @@ fn ends(flags: &[&str], state: &str, end: impl FnOnce(&Host)) -> Host {
     let mut follower = Live::spawn(&mut host.command(&["events", "w", "--follow"]));
     let mut events = follower.stdout.until("  running  ");
     end(&host);
-    await_end(&runner);
+    runner.await_end();
     events.extend(follower.stdout.by_ref());
     let expected = ["starting attached".into(), format!("{state} released")];
     assert_eq!(markers(&events), expected);
@@ -129,17 +126,13 @@ fn ends(flags: &[&str], state: &str, end: impl FnOnce(&Host)) -> Host {
     host
 }
 
-fn kill(pid: &serde_json::Value) {
-    pidfd_send_signal(process(pid), Signal::KILL).unwrap();
-}
-
 #[test]
 fn a_guests_own_exit_releases() {
     let host = ends(&["--exec=mkfifo /go; cat /go"], "stopped", |host| {
         host.run(&["exec", "w", "--", "sh", "-c", "until [ -p /go ]; do :; done; : >/go"]);
     });
     host.ok(&["result", "w"]);
-    let library = microagent::Microagent::new(&host.state_dir, Default::default()).unwrap();
+    let library = host.library();
     let run = library.workspace(&"w".parse().unwrap()).unwrap().status().unwrap().run_id.unwrap();
     let page = library.run_events(run, &Default::default()).unwrap();
     assert_eq!(
@@ -170,14 +163,13 @@ fn a_quarantine_releases() {
 
 #[test]
 fn a_dead_supervisor_releases() {
-    ends(&[], "failed", |host| kill(&host.json(&["status", "w"])["pid"]));
+    ends(&[], "failed", |host| Process::supervisor_of(host, "w").kill());
 }
 
 #[test]
 fn a_dead_keeper_releases() {
     ends(&["--secret-on-demand=KEY=env:VALUE"], "failed", |host| {
-        let log = fs::read_to_string(host.folder_of("w").join("keeper.log")).unwrap();
-        kill(&json!(log.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap()));
+        Process::keeper_of(host, "w").kill();
     });
 }
 

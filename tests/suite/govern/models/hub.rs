@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use microagent::Digest;
 use serde_json::json;
 
-use super::{RUNNER, StopOnDrop};
+use super::RUNNER;
 use crate::registries::mock::{Mock, reply};
-use crate::support::{BUSYBOX, Host};
+use crate::support::{BUSYBOX, Host, StopOnDrop};
 
 const NAME: &str = "hf.co/org/repo/m.gguf";
 

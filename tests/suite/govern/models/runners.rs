@@ -4,11 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, thread};
 
-use rustix::process::{Signal, pidfd_send_signal};
 use serde_json::json;
 
-use super::{MODEL, RUNNER, StopOnDrop, await_end, host, process, runners};
-use crate::support::{BUSYBOX, Finish};
+use super::{MODEL, RUNNER, host, runners};
+use crate::support::{BUSYBOX, Finish, Process, StopOnDrop};
 
 const SERVE: [&str; 4] = ["model", "serve", MODEL, RUNNER];
 const CREATE: [&str; 5] = ["create", "w", "--image", BUSYBOX, "--size-mib=16"];
@@ -31,9 +30,9 @@ fn callers_with_one_configuration_share_one_runner() {
     let log = fs::read_to_string(passed["log_path"].as_str().unwrap()).unwrap();
     assert!(log.contains("PASSED") && !log.contains("OUR_KEY"), "{log}");
 
-    let processes: Vec<_> = runners(&host).iter().map(|it| process(&it["pid"])).collect();
+    let processes: Vec<_> = runners(&host).iter().map(|it| Process::of(&it["pid"])).collect();
     assert_eq!(host.json(&["model", "stop", MODEL])["runners"].as_array().unwrap().len(), 3);
-    processes.iter().for_each(await_end);
+    processes.iter().for_each(Process::await_end);
     assert!(runners(&host).is_empty());
     host.ok(&["gc"]);
     assert!(!Path::new(passed["log_path"].as_str().unwrap()).exists());
@@ -44,9 +43,8 @@ fn a_runner_that_died_is_replaced_and_a_stranger_with_its_pid_is_spared() {
     let host = host();
     let _unpin = StopOnDrop(&host, MODEL);
     let first = host.json(&SERVE);
-    let runner = process(&first["pid"]);
-    pidfd_send_signal(&runner, Signal::KILL).unwrap();
-    await_end(&runner);
+    let runner = Process::of(&first["pid"]);
+    runner.kill();
 
     let mut stranger = host.program("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
     let record = Path::new(first["log_path"].as_str().unwrap()).with_file_name("runner.json");

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Agent, create_small};
+use super::Agent;
 use crate::support::Host;
 
 #[test]
@@ -15,7 +15,7 @@ fn an_agent_works_in_a_guest_and_keeps_what_it_made() {
     let folder = host.scratch().join("open");
     fs::create_dir_all(folder.join("tree")).unwrap();
     fs::write(folder.join("tree/note"), "from the host").unwrap();
-    create_small(&host, "w", &["--output", "report=/report", "--egress-lock-allowlist"]);
+    host.create_small("w", &["--output", "report=/report", "--egress-lock-allowlist"]);
     let mut agent = Agent::start(&host, &["--allow-read", "open", "--allow-write", "open"]);
     agent.refused("workspace.exec", json!({"name": "w", "argv": ["true"]}), "conflict");
     host.ok(&["start", "w"]);

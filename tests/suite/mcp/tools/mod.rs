@@ -8,7 +8,7 @@ mod stores;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::support::{BUSYBOX, Host};
+use crate::support::Host;
 
 /// A client that holds each result to the schema that its tool declares.
 struct Agent {
@@ -72,11 +72,6 @@ impl Agent {
             assert_eq!(error["kind"], kind, "{tool} {arguments}: {error}");
         }
     }
-}
-
-fn create_small(host: &Host, name: &str, flags: &[&str]) {
-    let small = ["create", name, "--image", BUSYBOX, "--memory", "256", "--size-mib", "16"];
-    host.ok(&[&small, flags].concat());
 }
 
 #[test]

@@ -5,13 +5,13 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::{Agent, create_small};
+use super::Agent;
 use crate::support::Host;
 
 #[test]
 fn documents_are_those_of_the_command_line() {
     let host = Host::new().with_variable("MICROAGENT_MAX_WORKSPACES", "7");
-    create_small(&host, "w", &["--output", "report=/report", "--egress-allow", "good.test"]);
+    host.create_small("w", &["--output", "report=/report", "--egress-allow", "good.test"]);
     let mut agent = Agent::start(&host, &["--allow-publish", "18080"]);
     for (tool, verb) in
         [("microagent.ping", "version"), ("profiles.list", "profiles"), ("doctor.check", "doctor")]
@@ -42,7 +42,7 @@ fn documents_are_those_of_the_command_line() {
 #[test]
 fn a_history_is_read_in_pages_and_up_to_its_damage() {
     let host = Host::new();
-    create_small(&host, "source", &[]);
+    host.create_small("source", &[]);
     host.ok(&["clone", "source", "w"]);
     let whole = host.json(&["events", "w"])["events"].as_array().unwrap().clone();
     let mut agent = Agent::start(&host, &[]);
@@ -75,7 +75,7 @@ fn a_query_filters_and_its_pages_end_where_a_reply_is_full() {
     let host = Host::new();
     let ballast = format!("echo {}", "x".repeat(50_000));
     for name in ["a", "b", "c", "d"] {
-        create_small(&host, name, &["--exec", &ballast]);
+        host.create_small(name, &["--exec", &ballast]);
     }
     host.ok(&["delete", "a", "--yes"]);
     let mut agent = Agent::start(&host, &[]);

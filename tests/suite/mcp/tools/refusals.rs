@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use super::{Agent, create_small};
+use super::Agent;
 use crate::support::Host;
 
 const OUTPUT: [&str; 2] = ["--output", "report=/report"];
@@ -32,7 +32,7 @@ fn agent_with_a_folder(host: &Host) -> Agent {
 #[test]
 fn no_path_or_link_leads_out_of_the_allowance() {
     let host = Host::new();
-    create_small(&host, "w", &OUTPUT);
+    host.create_small("w", &OUTPUT);
     let (open, closed) = (host.scratch().join("open"), host.scratch().join("opener"));
     let mut agent = agent_with_a_folder(&host);
     fs::create_dir(&closed).unwrap();
@@ -70,7 +70,7 @@ fn no_path_or_link_leads_out_of_the_allowance() {
 #[test]
 fn reading_allows_no_writing_and_neither_reaches_the_state_folder() {
     let host = Host::at("open/state", &["images"]);
-    create_small(&host, "w", &[]);
+    host.create_small("w", &[]);
     fs::create_dir(host.scratch().join("inbox")).unwrap();
     let inward = |source: &str| json!({"source": source, "destination": "w:/in"});
     let outward = |source: &str, to: &str| json!({"source": source, "destination": to});
@@ -96,7 +96,7 @@ fn reading_allows_no_writing_and_neither_reaches_the_state_folder() {
 #[test]
 fn a_quarantined_workspace_is_only_read_and_its_evidence_outlasts_a_release() {
     let host = Host::new();
-    create_small(&host, "w", &OUTPUT);
+    host.create_small("w", &OUTPUT);
     host.ok(&["quarantine", "w", "--yes", "--reason", "a test"]);
     let (mut agent, before) = (agent_with_a_folder(&host), host.journal("w"));
     for (tool, arguments) in handlings() {
@@ -115,7 +115,7 @@ fn no_caller_has_a_command_run_on_the_host() {
     let host = Host::new();
     std::fs::write(host.scratch().join("m.gguf"), "GGUF").unwrap();
     let runner = ["--model=m.gguf", "--model-runner-command=serve {model} {port}"];
-    create_small(&host, "w", &[&OUTPUT[..], &runner].concat());
+    host.create_small("w", &[&OUTPUT[..], &runner].concat());
     let mut agent = agent_with_a_folder(&host);
     for (tool, arguments) in handlings() {
         agent.refused(tool, arguments, "policy_denied");
@@ -132,7 +132,7 @@ fn no_caller_has_a_command_run_on_the_host() {
 fn the_operators_workspace_lends_no_secret() {
     let host = Host::new().with_variable("TOKEN", "the operator's");
     host.ok(&["volume", "create", "v", "--size-mib", "16"]);
-    create_small(&host, "w", &[&OUTPUT[..], &["--secret", "KEY=env:TOKEN", "-v", "v:/v"]].concat());
+    host.create_small("w", &[&OUTPUT[..], &["--secret", "KEY=env:TOKEN", "-v", "v:/v"]].concat());
     let mut agent = agent_with_a_folder(&host);
     for (tool, arguments) in handlings() {
         agent.refused(tool, arguments, "policy_denied");

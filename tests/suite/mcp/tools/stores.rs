@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Agent, create_small};
+use super::Agent;
 use crate::support::{BUSYBOX, Host};
 
 #[test]
@@ -36,7 +36,7 @@ fn images_take_only_local_names_and_go_as_their_previews_say() {
     }
     let moving = agent.preview("images.tag", json!({"image": digest, "name": "local/a:1"}));
     assert_eq!(moving[0], format!("Take the name local/a:1 from {digest}."));
-    create_small(&host, "w", &[]);
+    host.create_small("w", &[]);
     for name in ["python:3.13-slim", "localhost/app:1"] {
         agent.refused("images.tag", json!({"image": digest, "name": name}), "policy_denied");
         agent.refused("workspace.commit", json!({"name": "w", "image": name}), "policy_denied");
@@ -64,7 +64,7 @@ fn images_take_only_local_names_and_go_as_their_previews_say() {
 #[test]
 fn a_clone_publishes_only_an_allowed_port() {
     let host = Host::new();
-    create_small(&host, "w", &[]);
+    host.create_small("w", &[]);
     let mut agent = Agent::start(&host, &["--allow-publish", "18080"]);
     let cloning = |port: &str| json!({"source": "w", "target": "twin", "publish": [port]});
     agent.refused("workspace.clone", cloning("18081:80"), "policy_denied");
