@@ -51,17 +51,21 @@ unpack_registry() {
     dpkg -x docker-registry_*.deb . && rm docker-registry_*.deb)
 }
 
-# For the distribution's Python, which the suite runs. pip also compiles the bytecode, which would
-# take minutes in the lab.
+# pip_install FOLDER ARG...: for the distribution's Python, which the suite runs.
+pip_install() {
+  PIP_ROOT_USER_ACTION=ignore PIP_USER=false PIP_REQUIRE_VIRTUALENV=false \
+    /usr/bin/python3 -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+    --target "$@" </dev/null >&2
+}
+
+# pip also compiles the bytecode, which would take minutes in the lab.
 install_mcp_client() {
   local folder=$root/target/fixtures/mcp-client pins=$root/tests/suite/mcp/requirements.txt recipe
   recipe=$(/usr/bin/python3 --version && cat "$pins")
   [[ $(cat "$folder/recipe" 2>/dev/null) != "$recipe" ]] || return 0
   echo "Installing the Python MCP client in $folder" >&2
   rm -rf "$folder"
-  PIP_ROOT_USER_ACTION=ignore PIP_USER=false PIP_REQUIRE_VIRTUALENV=false \
-    /usr/bin/python3 -m pip install --quiet --disable-pip-version-check --no-deps --compile \
-    --only-binary :all: --target "$folder" --requirement "$pins" </dev/null >&2
+  pip_install "$folder" --no-deps --compile --requirement "$pins"
   echo "$recipe" >"$folder/recipe"
 }
 
@@ -72,6 +76,19 @@ install_test_tools() {
   install_mcp_client
   cargo fmt --version &>/dev/null || rustup component add rustfmt
   cargo clippy --version &>/dev/null || rustup component add clippy
+}
+
+# install_test_kernel MICROAGENT: beforehand, since neither the tests nor the lab have a network.
+install_test_kernel() {
+  local state=$root/target/fixtures/state
+  [[ -e $state/kernels/default ]] || "$1" --state-dir "$state" kernel install
+}
+
+# For tests that run in the lab, from the checkout. The host's files are slow to reach from there.
+prepare_lab() {
+  export MICROAGENT_BACKEND=linux-kvm MICROAGENT_TIME_SCALE=20 MICROAGENT_TEST_STORES=$TMPDIR/stores
+  mkdir "$MICROAGENT_TEST_STORES"
+  cp -a target/fixtures/state/kernels "$MICROAGENT_TEST_STORES"
 }
 
 # Runs cargo-deny, which is built on first use. Optimising it would take longer than it ever runs.

@@ -1,7 +1,7 @@
 //! Limits on what a machine takes from the host.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use serde_json::json;
 
@@ -37,11 +37,11 @@ fn groups_in(parent: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-#[ignore = "changes the host's cgroups, so scripts/test runs it only in the lab"]
+#[ignore = "needs a cgroup of its own, which scripts/test gives it"]
 fn essential_a_machine_is_held_to_its_cgroup_and_dies_with_it() {
-    fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+cpu +memory").unwrap();
-    let parent = Path::new("/sys/fs/cgroup/suite");
-    fs::create_dir_all(parent.join("microagent-foreign")).unwrap();
+    let tree = env::var_os("MICROAGENT_TEST_CGROUP_TREE").expect("run under scripts/with-cgroup");
+    let parent = Path::new(&tree);
+    fs::create_dir(parent.join("microagent-foreign")).unwrap();
     let host = Host::new()
         .with_variable("MICROAGENT_CGROUP", parent)
         .with_variable("MICROAGENT_CGROUP_CPU_PERCENT", "70")
@@ -56,8 +56,7 @@ fn essential_a_machine_is_held_to_its_cgroup_and_dies_with_it() {
     for pid in [&status["pid"], &status["gateway"]["pid"]] {
         assert!(read("cgroup.procs").lines().any(|line| line == format!("{pid}")), "{status}");
     }
-    let starting = host.journal("w").into_iter().find(|it| it["type"] == "lifecycle.starting");
-    let recorded = &starting.unwrap()["payload"]["host_limits"];
+    let recorded = &host.payloads("w", "lifecycle.starting")[0]["host_limits"];
     assert_eq!(*recorded, json!({"cpu_percent": 70, "memory_mib": 656}));
     eventually(|| !read("cpu.stat").contains("nr_throttled 0\n"));
     host.ok(&["gc"]);
@@ -71,5 +70,4 @@ fn essential_a_machine_is_held_to_its_cgroup_and_dies_with_it() {
     host.ok(&["gc"]);
     assert!(!group.exists());
     fs::remove_dir(parent.join("microagent-foreign")).unwrap();
-    fs::remove_dir(parent).unwrap();
 }
