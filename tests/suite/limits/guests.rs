@@ -10,7 +10,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::Value;
 
 use super::{MEMORY_MIB, PROCESSOR_SECONDS, assert_says, capped};
-use crate::records::tools::{Process, at_rest, ending, run_folder, spawn};
+use crate::support::{Process, at_rest, ending, run_folder, spawn};
 use crate::support::{BUSYBOX, Finish, Host, World, backend, debian};
 
 const GUEST_MIB: u64 = 512;
