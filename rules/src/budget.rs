@@ -45,8 +45,9 @@ impl Cost {
                 250_000_000,
                 r"characters in classes that ignore case; write (?s:.) for [\s\S], or narrow (?i)",
             ),
+            // None is kept, so this bounds only time. A secret scanner's take megabytes each.
             Self::CompiledBytes => (
-                128 << 20,
+                1 << 30,
                 r"bytes of compiled regexes; lower their counts, or write [[:word:]] for \w",
             ),
         }

@@ -92,7 +92,14 @@ fn the_regexes_of_a_file_are_bounded_in_number_and_length() {
 fn a_few_huge_regexes_are_refused_together() {
     let file = |count| file_of("content", &vec!["[a-z]{1000}{40}".into(); count]);
     RuleSet::parse(&file(20)).unwrap();
-    assert_refused(&file(100), "limit of 134217728 bytes of compiled regexes");
+    assert_refused(&file(1000), "limit of 1073741824 bytes of compiled regexes");
+}
+
+#[test]
+fn the_regexes_of_a_secret_scanner_fit() {
+    let regex =
+        |vendor| format!(r"(?i)[\w.-]{{0,50}}?v{vendor}[ \w.-]{{0,20}}[=:]\s{{0,5}}[a-z0-9]{{32}}");
+    RuleSet::parse(&file_of("content", &(0..250).map(regex).collect::<Vec<_>>())).unwrap();
 }
 
 #[test]

@@ -10,8 +10,8 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::Value;
 
 use super::{MEMORY_MIB, PROCESSOR_SECONDS, assert_says, capped};
-use crate::support::{Process, at_rest, ending, run_folder, spawn};
 use crate::support::{BUSYBOX, Finish, Host, World, backend, debian};
+use crate::support::{Process, at_rest, ending, run_folder, spawn};
 
 const GUEST_MIB: u64 = 512;
 /// For a supervisor that has the largest result to write.

@@ -145,7 +145,7 @@ fn the_operators_workspace_lends_no_secret() {
 fn the_secret_helper_cannot_be_replaced_however_it_is_named() {
     for helper in ["open/bin/ask", "ask"] {
         let host = Host::new();
-        create_small(&host, "w", &[]);
+        host.create_small("w", &[]);
         let bin = host.scratch().join("open/bin");
         fs::create_dir_all(&bin).unwrap();
         let host = host
