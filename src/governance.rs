@@ -51,7 +51,7 @@ impl Rules {
     }
 
     fn set(&self) -> Result<RuleSet, GovernanceError> {
-        Ok(RuleSet::parse(&self.text)?)
+        Ok(RuleSet::parse_stored(&self.text)?)
     }
 }
 

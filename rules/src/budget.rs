@@ -17,15 +17,22 @@ pub enum Cost {
 }
 
 #[derive(Debug, Default)]
-pub struct Budget([usize; Cost::COUNT]);
+pub struct Budget {
+    spent: [usize; Cost::COUNT],
+    is_waived: bool,
+}
 
 impl Budget {
+    pub fn waived() -> Self {
+        Self { is_waived: true, ..Self::default() }
+    }
+
     /// The error is to follow the pattern's text in a message.
     pub fn spend(&mut self, cost: Cost, amount: usize) -> Result<(), String> {
         let (limit, of_what) = cost.limit();
-        let spent = &mut self.0[cost as usize];
+        let spent = &mut self.spent[cost as usize];
         *spent = spent.saturating_add(amount);
-        if *spent > limit {
+        if *spent > limit && !self.is_waived {
             return Err(format!("takes the file past its limit of {limit} {of_what}"));
         }
         Ok(())
@@ -45,7 +52,7 @@ impl Cost {
                 250_000_000,
                 r"characters in classes that ignore case; write (?s:.) for [\s\S], or narrow (?i)",
             ),
-            // None is kept, so this bounds only time. A secret scanner's take megabytes each.
+            // A secret scanner's take megabytes each. One is kept only once a call has needed it.
             Self::CompiledBytes => (
                 1 << 30,
                 r"bytes of compiled regexes; lower their counts, or write [[:word:]] for \w",

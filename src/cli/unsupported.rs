@@ -12,9 +12,6 @@ const FLAGS: &str = "--acknowledge-capability-risk --allow-guest-setuid --arch -
 
 const FLAG_FAMILY: &str = "--model-";
 
-/// Flags that only this verb lacks.
-const OF_ONE_VERB: [&str; 2] = ["kernel install --version", "start --model"];
-
 /// The verb or flag that `error` is about, after the verbs that lead to it, if it is one of those.
 pub fn named_in(error: &clap::Error) -> Option<String> {
     let (context, known) = match error.kind() {
@@ -25,9 +22,7 @@ pub fn named_in(error: &clap::Error) -> Option<String> {
     let ContextValue::String(word) = error.get(context)? else { return None };
     let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
     let phrase = verbs_in(&usage).chain([word.as_str()]).collect::<Vec<_>>().join(" ");
-    let is_known = known.split(' ').any(|it| it == word)
-        || word.starts_with(FLAG_FAMILY)
-        || OF_ONE_VERB.contains(&phrase.as_str());
+    let is_known = known.split(' ').any(|it| it == word) || word.starts_with(FLAG_FAMILY);
     is_known.then_some(phrase)
 }
 
@@ -47,8 +42,8 @@ mod tests {
             ("--json apply", Some("apply")),
             ("kernel list", Some("kernel list")),
             ("--state-dir list volume resize v", Some("volume resize")),
-            ("kernel install --from f --version 6", Some("kernel install --version")),
-            ("start w --wait --model=m", Some("start --model")),
+            ("kernel install --from f --version 6", None),
+            ("start w --wait --model=m", None),
             ("start --model-runner custom w", Some("start --model-runner")),
             ("run --arch arm64 image", Some("run --arch")),
             ("status w --model m", None),

@@ -49,9 +49,14 @@ pub fn chosen_authorities() -> io::Result<Option<Certificates>> {
 /// Those that an image cannot be expected to have. The system's store is large, so it is read only
 /// to tell them from the public ones in a bundle of the user's own.
 pub fn private_authorities() -> io::Result<Certificates> {
-    let mut private = read_chosen(|path| {
+    let is_own = |path: &Path| {
         !SYSTEM_BUNDLES.iter().chain(&SYSTEM_FOLDERS).any(|system| path == Path::new(system))
-    })?;
+    };
+    let mut private = read_chosen(is_own)?;
+    // Either variable may name what the other is for.
+    private.extend(chosen_file().into_iter().filter(|it| is_own(it)).flat_map(read_folder));
+    let files = chosen_folders().into_iter().filter(|it| is_own(it) && it.is_file());
+    private.extend(files.flat_map(|file| read_file(&file).unwrap_or_default()));
     if !private.is_empty() {
         let bundle = SYSTEM_BUNDLES.into_iter().find(|bundle| Path::new(bundle).exists());
         let system = bundle.and_then(|it| read_file(it.as_ref()).ok()).unwrap_or_default();

@@ -19,6 +19,8 @@ use crate::host::ambient;
 use crate::host::watch::any_readable;
 
 const PROGRAM: &str = "MICROAGENT_SECRET_HELPER";
+/// Where the C library looks if there is no `PATH`.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 pub(super) fn ask(item: &str, scale: TimeScale) -> Result<Vec<u8>, ResolveError> {
     let program = ambient::variable(PROGRAM).ok_or(ResolveError::Unconfigured(PROGRAM))?;
@@ -29,7 +31,7 @@ pub(super) fn ask(item: &str, scale: TimeScale) -> Result<Vec<u8>, ResolveError>
 pub(crate) fn helper_places() -> Vec<PathBuf> {
     match ambient::variable(PROGRAM).map(PathBuf::from) {
         Some(name) if name.file_name() == Some(name.as_os_str()) => {
-            let folders = env::var_os("PATH").unwrap_or_default();
+            let folders = env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
             env::split_paths(&folders).map(|folder| folder.join(&name)).collect()
         }
         path => path.into_iter().collect(),

@@ -80,6 +80,19 @@ fn a_fork_has_its_own_secrets_and_its_idle_connections_to_the_outside_end() {
 }
 
 #[test]
+fn either_variable_can_name_a_file_or_a_folder_of_private_authorities() {
+    let authority = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    for (variable, path) in [("SSL_CERT_FILE", "own"), ("SSL_CERT_DIR", "own/ca.pem")] {
+        let host = Host::new().with_variable(variable, path);
+        fs::create_dir(host.scratch().join("own")).unwrap();
+        fs::write(host.scratch().join("own/ca.pem"), &authority).unwrap();
+        let trusted =
+            host.ok(&["run", "builtin:busybox", "cat", "/run/microagent/authorities.pem"]);
+        assert!(trusted.contains(&authority), "{variable}");
+    }
+}
+
+#[test]
 fn trust_joins_the_images_roots_and_nothing_of_a_run_reaches_a_copy_or_an_image() {
     let world = World::new();
     let host = Host::sharing(&["kernels", "templates"])

@@ -86,13 +86,27 @@ impl RuleSet {
 
     /// Validates every rule, which is slow beside deserialising the result.
     pub fn parse(text: &str) -> Result<Self, RulesError> {
-        if text.len() > MAX_FILE_BYTES {
-            return Err(RulesError::TooLarge);
-        }
         let options = serde_saphyr::options! {
             reject_unsupported_tags: true,
             budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_EXPANDED_BYTES },
         };
+        Self::parse_within(text, options, Budget::default())
+    }
+
+    /// For rules that a workspace was created with, which stay usable whatever they cost.
+    pub fn parse_stored(text: &str) -> Result<Self, RulesError> {
+        let options = serde_saphyr::options! { reject_unsupported_tags: true };
+        Self::parse_within(text, options, Budget::waived())
+    }
+
+    fn parse_within(
+        text: &str,
+        options: serde_saphyr::Options,
+        mut budget: Budget,
+    ) -> Result<Self, RulesError> {
+        if text.len() > MAX_FILE_BYTES {
+            return Err(RulesError::TooLarge);
+        }
         let document: Option<Section<Document>> =
             serde_saphyr::from_str_with_options(text, options)?;
         let Document { version, rules } = document.ok_or(RulesError::NoRules)?.0;
@@ -103,7 +117,7 @@ impl RuleSet {
         if entries.len() > MAX_RULES {
             return Err(RulesError::TooManyRules);
         }
-        let (mut rules, mut lines, mut budget) = (Vec::new(), HashMap::new(), Budget::default());
+        let (mut rules, mut lines) = (Vec::new(), HashMap::new());
         for Section(entry) in entries {
             let line = entry.line();
             let rule = entry.into_rule(&mut budget)?;

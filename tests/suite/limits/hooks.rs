@@ -57,8 +57,8 @@ fn the_patterns_of_a_file_together() {
 }
 
 #[test]
-fn stored_rules_that_are_past_a_limit_refuse_only_a_start() {
-    let host = Host::sharing(&["images"]);
+fn a_workspace_whose_stored_rules_are_past_a_budget_still_starts() {
+    let host = Host::new();
     capped(&host, "echo 'rules: []' > f; create --rules f").exited(0);
     capped(&host, &patterns(51, "content", "a%g")).exited(0);
     let path = host.folder_of("w").join("workspace.json");
@@ -66,10 +66,8 @@ fn stored_rules_that_are_past_a_limit_refuse_only_a_start() {
     manifest["rules"]["text"] = fs::read_to_string(host.scratch().join("f")).unwrap().into();
     fs::write(path, manifest.to_string()).unwrap();
 
-    assert_says(&capped(&host, "microagent start w"), 1, "limit of 5000 regexes");
-    for verb in ["status w", "list", "events w", "events w --verify", "delete w --yes"] {
-        capped(&host, &format!("microagent {verb}")).exited(0);
-    }
+    assert_says(&capped(&host, "microagent rules check f"), 1, "limit of 5000 regexes");
+    assert_eq!(host.ok(&["start", "w"]), "w: running\n");
 }
 
 /// Asks the starter rules about a harmless call with one field replaced.

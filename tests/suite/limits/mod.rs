@@ -1,7 +1,7 @@
 //! Input far past the limits in `docs/limits.md`, under caps on memory and processor time.
 //!
 //! A program that meets a cap dies of a signal or says that it is out of memory, and so fails its
-//! case. Only those in `guests` boot a machine.
+//! case.
 
 mod guests;
 mod hooks;
