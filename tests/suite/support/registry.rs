@@ -57,12 +57,18 @@ impl Registry {
     /// With further flags for `skopeo copy`.
     pub fn push_with(&self, source: &str, name: &str, flags: &[&str]) -> String {
         let reference = format!("{}/{name}", self.address);
+        // skopeo would unpack an archive with its owners, which an ordinary user cannot.
+        let layout = TempDir::new().unwrap();
+        let source = source.strip_prefix("oci-archive:").map_or(source.into(), |archive| {
+            tar::Archive::new(fs::File::open(archive).unwrap()).unpack(&layout).unwrap();
+            format!("oci:{}", layout.path().display())
+        });
         Command::new("/usr/bin/skopeo")
             .args(["--insecure-policy", "--tmpdir"])
             .arg(self.folder.path())
             .args(["copy", "--quiet", "--all", "--dest-tls-verify=false"])
             .args(flags)
-            .args([source, &format!("docker://{reference}")])
+            .args([source, format!("docker://{reference}")])
             .env_clear()
             .envs(["HOME", "XDG_RUNTIME_DIR"].map(|name| (name, self.folder.path())))
             .finish()
