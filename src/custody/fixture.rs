@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use microagent_forensics::Change;
 use microagent_journal::access::{Access, Closure, Decision, Flow, Protocol, Rule};
 use microagent_journal::agent::Step;
 use microagent_journal::{Entry, Launch, Subject, Writer};
@@ -89,4 +90,9 @@ pub fn connection(host: &str, bytes_out: u64) -> [Access; 2] {
     let close =
         Closure { flow, bytes_out, bytes_in: 7, duration_ms: 1, answers: Vec::new(), error: None };
     [Access::Allow(allow), Access::Close(close)]
+}
+
+pub fn change(kind: &str) -> Change {
+    let change = serde_json::json!({"path": "/file", "change": kind, "differences": []});
+    serde_json::from_str(&change.to_string()).unwrap()
 }

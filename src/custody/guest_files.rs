@@ -199,16 +199,11 @@ pub(super) fn remedy_for(error: &ExamineError) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::custody::fixture::change;
 
     #[test]
     fn a_flood_of_one_kind_of_change_pushes_out_no_other() {
-        let change = |kind: &str| -> Change {
-            let change = json!({ "path": "/file", "change": kind, "differences": [] });
-            serde_json::from_str(&change.to_string()).unwrap()
-        };
         let mut changes = Changes::default();
         std::iter::repeat_n(change("added"), 10_001).for_each(|it| changes.add(it));
         let late = [change("changed"), change("deleted")];

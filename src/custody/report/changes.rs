@@ -97,16 +97,11 @@ fn row(change: &Change) -> Html {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::custody::fixture::change;
 
     #[test]
     fn the_table_has_1000_paths_of_each_kind_and_counts_the_rest() {
-        let change = |kind: &str| -> Change {
-            let change = json!({"path": "/file", "change": kind, "differences": []});
-            serde_json::from_str(&change.to_string()).unwrap()
-        };
         for added in [1000, 1001] {
             let listed = [vec![change("added"); added], vec![change("deleted"); 1000]].concat();
             let changes =

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{MEMORY_MIB, PROCESSOR_SECONDS, assert_says, capped};
 use crate::support::{BUSYBOX, Finish, Host, World, backend, debian};
-use crate::support::{Process, at_rest, ending, run_folder, spawn};
+use crate::support::{Process, at_rest, ending, run_folder, spawn, time_scale};
 
 const GUEST_MIB: u64 = 512;
 /// For a supervisor that has the largest result to write.
@@ -26,8 +26,7 @@ fn start_capped(host: &Host, memory_mib: u64, flags: &[&str]) {
     host.ok(&[&["create", "w", "--memory", &GUEST_MIB.to_string()], flags].concat());
     host.ok(&["start", "w"]);
     let status = host.json(&["status", "w"]);
-    let scale = std::env::var("MICROAGENT_TIME_SCALE").map_or(1, |it| it.parse().unwrap());
-    let seconds = PROCESSOR_SECONDS * scale;
+    let seconds = PROCESSOR_SECONDS * u64::from(time_scale());
     cap(&status["gateway"]["pid"], memory_mib, seconds);
     if backend() == "linux-kvm" {
         // The guest's own memory and processor time count as the supervisor's.

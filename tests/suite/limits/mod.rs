@@ -12,7 +12,7 @@ mod records;
 mod servers;
 mod settings;
 
-use crate::support::{Finished, Host};
+use crate::support::{Finished, Host, time_scale};
 
 const MEMORY_MIB: u64 = 128;
 /// Generous, since an emulated processor runs the suite too.
@@ -29,8 +29,7 @@ const TOOLS: &str = r#"
 
 /// Runs a script in which `microagent` is capped. What feeds it is not.
 fn capped_at(memory_mib: u64, host: &Host, script: &str) -> Finished {
-    let scale = std::env::var("MICROAGENT_TIME_SCALE").map_or(1, |it| it.parse().unwrap());
-    let (bytes, seconds) = (memory_mib << 20, PROCESSOR_SECONDS * scale);
+    let (bytes, seconds) = (memory_mib << 20, PROCESSOR_SECONDS * u64::from(time_scale()));
     let prlimit = format!("prlimit --core=0 --data={bytes} --cpu={seconds}");
     host.bash(&format!("microagent() {{ {prlimit} microagent \"$@\"; }}{TOOLS}{script}"))
 }

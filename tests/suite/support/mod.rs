@@ -71,8 +71,11 @@ fn image(name: &str) -> String {
 
 /// Stretched as the product's own deadlines are. For giving up, never for waiting.
 pub fn patience() -> Duration {
-    let scale = std::env::var("MICROAGENT_TIME_SCALE").map_or(1, |scale| scale.parse().unwrap());
-    Duration::from_secs(180) * scale
+    Duration::from_secs(180) * time_scale()
+}
+
+pub fn time_scale() -> u32 {
+    std::env::var("MICROAGENT_TIME_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
 
 /// For what has no event to wait on.
